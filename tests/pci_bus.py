@@ -10,7 +10,7 @@ SITE = """
 import builtins, errno, os
 
 def moved(path):
-    if isinstance(path, str) and path.startswith(("/sys/bus/pci", "/dev/dri", "/dev/vfio", "/dev/accel")):
+    if isinstance(path, str) and path.startswith(("/sys/bus/pci", "/sys/class/drm", "/dev/dri", "/dev/vfio", "/dev/accel")):
         return os.environ["STANDIN_PCI"] + path
     return path
 
@@ -58,6 +58,12 @@ class PciBus:
         self.project.write(f".pci{path}", "")
         if errno:
             self.project.write(f".pci{path}.errno", str(errno))
+
+    def render_node(self, kernel_driver, errno):
+        self.device_file("/dev/dri/renderD128", errno)
+        device = self.root / "sys/class/drm/renderD128/device"
+        device.mkdir(parents=True)
+        os.symlink(f"../../{kernel_driver}", device / "driver")
 
     def intel_gpu(self, address, model, driver="xe", handed_over=True, errno=None):
         folder = self.add(address, 0x8086, model, 0x030000, driver=driver)

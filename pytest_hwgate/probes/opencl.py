@@ -8,7 +8,7 @@ import re
 import struct
 from typing import TYPE_CHECKING, Any
 
-from . import nvml
+from . import nvml, render_nodes
 from .native import device_type, gpus_first, lock_identity, variables_set, vendor_name
 from .opencl_drivers import installed_drivers, system_has_opencl
 from .outcomes import Absent, Broken
@@ -67,6 +67,9 @@ def probe() -> list[Device]:
         outcome = nvml.explain_no_device(finding, hint, masked=True)
         if isinstance(outcome, Broken) or not devices:
             raise outcome
+    has_gpu = any(device["type"] == "gpu" for device in devices)
+    if not has_gpu and (refusal := render_nodes.refusal("OCL_ICD_VENDORS")):
+        raise refusal
     if not devices:
         finding = "no platform has a device" if platforms else "no platform is installed"
         settings = variables_set("OCL_ICD_VENDORS", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")

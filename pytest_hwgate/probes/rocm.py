@@ -1,11 +1,11 @@
-"""ROCm, from HIP: only HIP applies its masks and overrides. KFD says why it has no device."""
+"""ROCm, from HIP, which alone applies its masks. The kernel says why HIP has no device."""
 
 from __future__ import annotations
 
 import os
 import sys
 
-from . import kfd
+from . import kfd, wddm
 from .hip import ROOT_VARIABLES, Hip
 from .native import asks_for_no_gpu, first_entry, is_expected, masks, variables_set
 from .outcomes import Absent, Broken, Hidden, Unavailable
@@ -15,25 +15,26 @@ if TYPE_CHECKING:
     from .native import Device
 
 _ROCR, _HIP, _CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
+_AMD = 0x1002
 
 
 def probe() -> list[Device]:
-    # Windows and WSL2 have no KFD, so there only HIP can say whether there is an AMD GPU.
-    gpus = [] if sys.platform == "win32" or os.path.exists("/dev/dxg") else kfd.gpus()
+    gpus = [] if wddm.is_in_use() else kfd.gpus()  # Windows and WSL2 have no KFD.
     asked_for = is_expected() or any(map(os.environ.get, ROOT_VARIABLES))
     try:
         hip = Hip()
     except Absent as missing:
-        # KFD also lists the GPU of every Ryzen laptop, whose owner never meant to use ROCm.
-        if any(asked_for or gpu.is_instinct for gpu in gpus):
+        # Every Ryzen laptop has an AMD GPU, and most owners never meant to use ROCm.
+        if any(gpu.is_instinct for gpu in gpus) or (asked_for and (gpus or wddm.models(_AMD))):
             raise Broken(f"there is an AMD GPU, but {missing}") from None
         raise
     devices = [hip.describe(index) for index in range(hip.count())]
     inner_mask = _HIP if _HIP in os.environ else _CUDA
+    # AMD's display driver for Windows brings a HIP that nobody chose.
+    is_meant = asked_for or sys.platform != "win32" or hip.is_from_a_wheel
     if not devices:
-        raise _explain_no_device(gpus, inner_mask)
-    came_with_the_display_driver = sys.platform == "win32" and not hip.is_from_a_wheel
-    if came_with_the_display_driver and not asked_for and all(d["integrated"] for d in devices):
+        raise _explain_no_device(gpus, inner_mask, is_meant)
+    if not is_meant and all(device["integrated"] for device in devices):
         raise Absent("the only AMD GPU is an integrated one; to use it, list rocm in --hw-targets")
     variable = next((name for name in (inner_mask, _ROCR) if name in os.environ), _HIP)
     return [
@@ -50,14 +51,16 @@ def free_memory(identity: str) -> int:
     return hip.free_memory(matches[0])
 
 
-def _explain_no_device(gpus: list[kfd.Gpu], inner_mask: str) -> Unavailable:
+def _explain_no_device(gpus: list[kfd.Gpu], inner_mask: str, is_meant: bool) -> Unavailable:
     settings = variables_set(_ROCR, inner_mask)
-    usable = [gpu for gpu in gpus if not gpu.access_error]
+    usable: list[str | None] = [gpu.uuid for gpu in gpus if not gpu.access_error]
+    if is_meant and not gpus:
+        usable = [None for _ in wddm.models(_AMD)]  # Windows gives no UUID.
     switched_off = any(asks_for_no_gpu(first_entry(mask)) for mask in (_ROCR, inner_mask))
     if switched_off or (usable and not _masks_may_name_one_of(usable, inner_mask)):
         return Hidden(f"{settings} hides every device")
     finding = f"HIP has no device{f', with {settings}' if settings else ''}"
-    if not gpus:
+    if not gpus and not usable:
         return Absent(finding)
     if error := None if usable else gpus[0].access_error:
         return Broken(
@@ -70,16 +73,14 @@ def _explain_no_device(gpus: list[kfd.Gpu], inner_mask: str) -> Unavailable:
     )
 
 
-def _masks_may_name_one_of(gpus: list[kfd.Gpu], inner_mask: str) -> bool:
+def _masks_may_name_one_of(uuids: list[str | None], inner_mask: str) -> bool:
     """Only a mask's first entry decides whether anything is left. In doubt, it names a GPU."""
 
     def names_one(entry: str | None, count: int) -> bool:
-        return (
-            entry is None
-            or (entry.isdecimal() and int(entry) < count)
-            or any(gpu.uuid.upper().startswith(entry.upper()) for gpu in gpus)
-        )
+        if entry is None or entry.isdecimal():
+            return entry is None or int(entry) < count
+        return any(uuid is None or uuid.upper().startswith(entry.upper()) for uuid in uuids)
 
-    count = len(gpus)
+    count = len(uuids)
     after_rocr = min(count, len(os.environ[_ROCR].split(","))) if _ROCR in os.environ else count
     return names_one(first_entry(_ROCR), count) and names_one(first_entry(inner_mask), after_rocr)

@@ -8,7 +8,7 @@ import re
 import struct
 import sys
 
-from . import nvml
+from . import nvml, render_nodes
 from .native import (
     device_type,
     gpus_first,
@@ -67,18 +67,24 @@ def probe() -> list[Device]:
         raise Absent(f"the loader {names[0]} is not installed")
     # A 1.0 loader lacks this function and refuses any later version.
     version = _V1_2 if hasattr(loader, "vkEnumerateInstanceVersion") else _V1_0
+    refusal = None
     try:
         instance = _create_instance(loader, version)
+        # Now, since a loader may unload the drivers that list no device.
+        refusal = render_nodes.refusal("VK_ICD_FILENAMES")
         handles = _enumerate(loader.vkEnumeratePhysicalDevices, "P", instance)
         if not handles:
             raise _NoDevice("no driver has a device")
     except _NoDevice as finding:
         settings = variables_set("VK_ICD_FILENAMES", "VK_DRIVER_FILES")
-        raise Absent(f"{finding}, with {settings}" if settings else str(finding)) from None
+        detail = f"{finding}, with {settings}" if settings else str(finding)
+        raise refusal or Absent(detail) from None
     devices = [
         {**_describe(loader, ctypes.c_void_p(handle), version), "device_index": index}
         for index, (handle,) in enumerate(handles)
     ]
+    if refusal and all(device["type"] != "gpu" for device in devices):
+        raise refusal
     return gpus_first(devices)
 
 

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 
-from . import pci
+from . import pci, wddm
 from .native import is_expected, load_library, open_error, variables_set
 from .outcomes import Absent, Broken, Hidden
 
@@ -21,6 +21,7 @@ _MASK, _SELECTOR = "ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR"
 _INTEL, _DISPLAY_CLASS = 0x8086, 3
 _MAX_SERIES = (0x0B69, 0x0B6E, 0x0BD0, *range(0x0BD4, 0x0BDC))
 _FLEX_SERIES = (0x56C0, 0x56C1, 0x56C2)
+_DISCRETE_FAMILIES = (0x0B, 0x49, 0x56, 0xE2)  # The first byte of Max, DG1, Alchemist, Battlemage.
 _TWO_TILES = (0x0B69, 0x0BD4, 0x0BD5, 0x0BD6, 0x0BD7, 0x0BD8)
 
 
@@ -88,12 +89,8 @@ def _selected(count: int) -> set[int]:
 
 def _no_device(finding: str, *, has_loader: bool) -> Exception:
     """Level Zero has one answer for no GPU, a mask and a dead driver. The kernel tells which."""
-    cards = {
-        address: pci.number(address, "device")
-        for address in pci.addresses(_INTEL)
-        if pci.number(address, "class") >> 16 == _DISPLAY_CLASS and _is_ours(address)
-    }
-    tiles = sum(1 + (model in _TWO_TILES) for model in cards.values())
+    cards = _cards()
+    tiles = sum(1 + (model in _TWO_TILES) for _, model, _ in cards)
     mask = os.environ.get(_MASK, "").strip()
     names_no_card = mask not in ("", "default") and all(e[0] >= tiles for e in _mask_entries())
     if cards and names_no_card:
@@ -101,22 +98,38 @@ def _no_device(finding: str, *, has_loader: bool) -> Exception:
     if not cards:
         return Absent(f"{finding}, with {variables_set(_MASK)}" if mask else finding)
 
-    has_driver = has_loader and any(load_library(name) for name in _DRIVERS)
+    # On Windows the loader comes with the driver.
+    has_driver = has_loader and (sys.platform == "win32" or any(map(load_library, _DRIVERS)))
     # Most laptops have an Intel GPU that nobody computes on, so one sign is not enough.
     signs = (
         has_driver,
-        any(":00:02." not in address for address in cards),  # The integrated GPU's place.
+        any(is_discrete for _, _, is_discrete in cards),
         is_expected(),
-        any(model in _MAX_SERIES + _FLEX_SERIES for model in cards.values()),
+        any(model in _MAX_SERIES + _FLEX_SERIES for _, model, _ in cards),
     )
-    hint = (
-        "check that this user is in the render group, and that the driver supports the GPU"
-        if has_driver
-        else f"install Intel's compute runtime ({_LOADER} and {_DRIVERS[0]})"
-    )
+    hint = "check that the driver supports the GPU"
+    if not has_driver:
+        hint = "install Intel's compute runtime, with its Level Zero loader and driver"
+    elif not wddm.is_in_use():
+        hint += ", and that this user is in the render group"
     state = Broken if sum(signs) >= 2 else Absent
     masked = f" with {variables_set(_MASK)}" if mask else ""
-    return state(f"{finding}{masked}, yet there is an Intel GPU at {max(cards)}; {hint}")
+    return state(f"{finding}{masked}, yet there is an Intel GPU {max(cards)[0]}; {hint}")
+
+
+def _cards() -> list[tuple[str, int, bool]]:
+    """Words that tell each Intel GPU apart, its model, and whether it is discrete."""
+    if wddm.is_in_use():
+        return [
+            (f"of model 0x{model:04X}", model, model >> 8 in _DISCRETE_FAMILIES)
+            for model in wddm.models(_INTEL)
+        ]
+    return [
+        # An integrated GPU is always at 00:02.
+        (f"at {address}", pci.number(address, "device"), ":00:02." not in address)
+        for address in pci.addresses(_INTEL)
+        if pci.number(address, "class") >> 16 == _DISPLAY_CLASS and _is_ours(address)
+    ]
 
 
 def _is_ours(address: str) -> bool:

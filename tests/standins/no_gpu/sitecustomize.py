@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 def is_driver(path):
     names = ("nvcuda.", "nvml.", "amdhip64", "vulkan-1.", "libvulkan.", "ze_loader.", "OpenCL.")
-    return os.path.basename(str(path)).startswith(names)
+    return os.path.basename(str(path)).startswith((*names, "gdi32."))
 
 
 def refuse_drivers(event, args):
