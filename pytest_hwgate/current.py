@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from importlib import import_module
 from typing import Any
@@ -18,3 +19,7 @@ _OUTSIDE_PYTEST = "pytest_hwgate.standalone"
 def session() -> Any:
     with lock:
         return sessions[-1] if sessions else import_module(_OUTSIDE_PYTEST).session()
+
+
+def was_asked_outside_pytest() -> bool:
+    return _OUTSIDE_PYTEST in sys.modules

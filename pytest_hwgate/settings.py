@@ -15,6 +15,8 @@ T = TypeVar("T")
 DEFAULT_TIMEOUT = 30.0
 LONGEST_TIMEOUT = 86_400
 FRAMEWORKS = {"torch": "PyTorch", "jax": "JAX"}
+# The settings that can change the answer of `hw.meets`.
+JUDGING = ("targets", "framework", "as", "broken", "timeout")
 # Hands a session's options and ini keys to the processes that its tests start.
 INHERITED_VARIABLE = "HWGATE_INHERITED"
 # Tells a pytest that a test starts that it runs under that test's device lease.

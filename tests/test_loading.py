@@ -65,6 +65,32 @@ def test_named_explicitly(project, autoload, conftest, args):
     assert run.text.count("hardware report") == 1
 
 
+ASKS_BEFORE_LOADING = """
+    import pytest_hwgate as hw
+
+    HAS_CUDA = hw.meets("cuda")
+    pytest_plugins = ["pytest_hwgate.plugin"]
+"""
+
+
+def test_conftest_that_asks_before_it_loads_the_plugin(project):
+    project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    project.write("conftest.py", ASKS_BEFORE_LOADING)
+    project.suite("from conftest import HAS_CUDA\ndef test_x(): assert HAS_CUDA")
+    project.run("--hw-as=h100").refused("--hw-as came too late", "-p hwgate")
+    assert project.run("--hw-as=h100", "-p", "hwgate").outcomes == {"test_x": "passed"}
+    assert project.run(HWGATE_AS="h100").outcomes == {"test_x": "passed"}
+
+
+def test_early_question_keeps_a_covered_test(project):
+    project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    project.write("conftest.py", ASKS_BEFORE_LOADING)
+    project.suite("def test_x(): pass")
+    project.run("--hw-json=cpu.json")
+    project.cuda(H100)
+    assert project.run("--hw-covered-by=cpu.json").outcomes == {"test_x": "passed"}
+
+
 def test_blocking_wins_over_a_conftest(project):
     project.write("conftest.py", "pytest_plugins = ['pytest_hwgate.plugin']")
     assert "--hw-report" not in project.run("-p", "no:hwgate", "--help").text

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from .. import current
 from ..settings import INHERITED_VARIABLE
 from .collection import Collection
 from .config import Configuration, add_options, is_distributed, usage_errors
@@ -75,9 +76,12 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    was_loaded_late = SESSION not in config.stash
     session = Session.of(config)
     with usage_errors():
         session.configure()
+        if was_loaded_late and current.was_asked_outside_pytest():
+            session.adopt_earlier_questions()
         if config.getoption("markers", False):
             from .marker_help import describe
 

@@ -8,13 +8,10 @@ import os
 import pytest
 
 from ..hardware.errors import InputError
-from ..settings import INHERITED_VARIABLE
+from ..settings import INHERITED_VARIABLE, JUDGING
 from .config import is_distributed, is_worker
 from .path_options import check_path_options
 from .session import Session
-
-# What a process that a test starts must know, to answer `hw.meets` as the session does.
-_INHERITED = ("targets", "framework", "as", "broken", "timeout")
 
 
 def enable_options(session: Session) -> None:
@@ -88,7 +85,7 @@ def _check_testbed(session: Session) -> None:
 
 def _hand_settings_to_children(session: Session) -> None:
     given = session.settings.given
-    inherited = {name: given[name] for name in _INHERITED if name in given}
+    inherited = {name: given[name] for name in JUDGING if name in given}
     if inherited or INHERITED_VARIABLE in os.environ:
         patch = pytest.MonkeyPatch()
         folder = str(session.config.invocation_params.dir)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NoReturn
 import pytest
 
 from .. import current
-from ..hardware.errors import GateError
-from ..settings import Settings
+from ..hardware.errors import GateError, InputError
+from ..settings import JUDGING, Settings
 from .config import Configuration
 from .fixture_variables import FixtureVariables
 from .marker_names import MarkerNames
@@ -78,6 +78,16 @@ class Session:
         self._is_configured = True
         self.markers = MarkerNames(self.config, self.settings, added)
         self.summary = Summary(self.settings)
+
+    def adopt_earlier_questions(self) -> None:
+        """For a conftest that called `hw.meets` before it loaded us, and saw only variables."""
+        for name, given in self.settings.given.items():
+            if name in (*JUDGING, "fleet") and given.source != f"HWGATE_{name.upper()}":
+                raise InputError(
+                    f"{given.source} came too late for a conftest that asked about the hardware "
+                    "before pytest_plugins loaded the plugin; add `-p hwgate` to addopts"
+                )
+        self.notebook.shared.add(Question(None))  # Any test may depend on the answers.
 
     def is_recording(self) -> bool:
         return self.settings.flag("report") or "json" in self.settings.given
