@@ -69,7 +69,7 @@ def test_platform_that_fails_is_broken_so_no_test_falls_back_to_another(project)
     project.opencl_standin(-6)
     project.pocl()
     runtime = project.detect("opencl")
-    assert (runtime["state"], "OUT_OF_HOST_MEMORY" in runtime["detail"]) == ("broken", True)
+    assert (runtime["state"], "code -6" in runtime["detail"]) == ("broken", True)
 
 
 def test_driver_that_does_not_load_is_broken_and_one_that_is_gone_is_not(project):
@@ -144,13 +144,22 @@ def test_device_that_is_not_available_is_broken(project):
     assert "Tesla K40c as not available" in project.detect("opencl")["detail"]
 
 
-def test_missing_pyopencl_is_broken_only_beside_a_driver(project):
+def test_without_pyopencl_the_systems_loader_is_asked(project):
+    project.pocl()
+    project.env["POCL_MEMORY_LIMIT"] = "1"
+    usual = project.detect("opencl")
+    project.write("site/sitecustomize.py", "import sys\nsys.modules['pyopencl'] = None")
+    assert project.detect("opencl", PYTHONPATH="site") == usual
+
+
+def test_missing_loader_is_broken_only_beside_a_driver(project):
     need_linux()
     project.write("site/sitecustomize.py", "import sys\nsys.modules['pyopencl'] = None")
+    project.search_first(project.write("lib/libOpenCL.so.1", "").parent)
     assert project.detect("opencl", PYTHONPATH="site")["state"] == "absent"
-    project.pocl()
+    project.opencl_standin()
     runtime = project.detect("opencl", PYTHONPATH="site")
-    assert (runtime["state"], "pyopencl" in runtime["detail"]) == ("broken", True)
+    assert (runtime["state"], "no loader" in runtime["detail"]) == ("broken", True)
 
 
 def test_pyopencls_own_loader_is_enough(project):

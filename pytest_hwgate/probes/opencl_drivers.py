@@ -1,33 +1,55 @@
-"""The OpenCL drivers that the loader was told of. It passes over one that fails, in silence."""
+"""The OpenCL loader, and the drivers that it was told of. It passes over one that fails."""
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 
 from .native import load_library
 from .outcomes import Broken
 
-
-def system_has_opencl() -> bool:
-    """Where the loader is part of the system, or comes with a driver."""
-    return sys.platform == "darwin" or (
-        sys.platform == "win32" and load_library("OpenCL.dll") is not None
-    )
+_SYSTEM_LOADERS = {
+    "win32": "OpenCL.dll",
+    "darwin": "/System/Library/Frameworks/OpenCL.framework/OpenCL",
+}
 
 
-def installed_drivers(pyopencl_folder: str | None = None) -> list[str]:
+def load_loader() -> ctypes.CDLL | None:
+    """pyopencl's, which a wheel may bring with it, or else the system's.
+
+    pyopencl is not imported, since it and NumPy would take most of the probe's time.
+    """
+    names: list[str] = []
+    if folders := _pyopencl_folders():
+        os.environ["PYOPENCL_HOME"] = folders[0]  # Its loader looks there for drivers from wheels.
+        if sys.platform == "win32":
+            names += map(str, Path(f"{folders[0]}.libs").glob("opencl*.dll"))
+        elif (extension := PathFinder.find_spec("_cl", folders)) and extension.origin:
+            names.append(extension.origin)  # A look-up in it reaches the loader that it links.
+    names.append(_SYSTEM_LOADERS.get(sys.platform, "libOpenCL.so.1"))
+    return next((one for one in map(load_library, names) if hasattr(one, "clGetPlatformIDs")), None)
+
+
+def _pyopencl_folders() -> list[str]:
+    spec = find_spec("pyopencl")
+    return list(spec.submodule_search_locations or ()) if spec else []
+
+
+def installed_drivers() -> list[str]:
     """Their libraries, without those that are gone. Raises for one that does not load."""
-    names = _in_windows_registry() + _named_in_icd_files(pyopencl_folder)
+    names = _in_windows_registry() + _named_in_icd_files()
     names += os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
     return [name for name in names if name and load_library(name)]
 
 
-def _named_in_icd_files(pyopencl_folder: str | None) -> list[str]:
+def _named_in_icd_files() -> list[str]:
     # A wheel's loader and the system's read /etc. conda's reads its own environment.
     vendors = Path(sys.prefix, "etc/OpenCL/vendors")
-    if not vendors.is_dir() or (pyopencl_folder and Path(pyopencl_folder, ".libs").is_dir()):
+    if not vendors.is_dir() or any(Path(one, ".libs").is_dir() for one in _pyopencl_folders()):
         vendors = Path("/etc/OpenCL/vendors")
     vendors = Path(os.environ.get("OPENCL_VENDOR_PATH") or vendors)
     chosen = os.environ.get("OCL_ICD_VENDORS") or str(vendors)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 
 def is_driver(path):
-    names = ("nvcuda.", "nvml.", "amdhip64", "vulkan-1.", "libvulkan.", "ze_loader.", "OpenCL.")
+    names = ("nvcuda.", "nvml.", "amdhip64", "vulkan-1.", "libvulkan.", "ze_loader.", "OpenCL")
     return os.path.basename(str(path)).startswith((*names, "gdi32."))
 
 
@@ -22,5 +22,4 @@ if sys.orig_argv[-1].endswith("child.py"):  # Only in a probe's process.
     exists = os.path.exists
     os.path.exists = lambda path: not is_driver(path) and exists(path)
     sys.modules["Metal"] = SimpleNamespace(MTLCopyAllDevices=list)
-    sys.modules["pyopencl"] = SimpleNamespace(get_platforms=list, __path__=[""])
-    sys.modules["wgpu"] = None
+    sys.modules["pyopencl"] = sys.modules["wgpu"] = None
