@@ -3,6 +3,8 @@
 PYTEST_DONT_REWRITE
 """
 
+import sys
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .api import detect, device_enabled, enabled_targets, meets, require
@@ -99,7 +101,9 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = __import__(f"{__name__}.{_HOMES.get(name, 'requirements.atoms')}", fromlist=["*"])
+        path = f"{__name__}.{_HOMES.get(name, 'requirements.atoms')}"
+        __import__(path)  # Far quicker than import_module, and suites come here for every test.
+        home = sys.modules[path]
         return getattr(home, name) if name in _HOMES else home.BUILT_IN_ATOMS[name]
 
     def __dir__() -> list[str]:

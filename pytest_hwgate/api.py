@@ -67,7 +67,7 @@ def enabled_targets() -> list[Target]:
     """A Target for each listed target that this machine has."""
     testbed = _session().read_machine()
     specs = testbed.machine.targets.specs
-    testbed.start({spec.kind for spec in specs} - testbed.machine.build_lacks.keys())
+    testbed.start({spec.kind for spec in specs})
     found = (testbed.look_for(spec).target for spec in specs)
     return list(dict.fromkeys(target for target in found if target))
 

@@ -15,7 +15,7 @@ from .registry import Registry
 from .requirements.logic import Requirement
 from .requirements.verdict import Verdict
 from .settings import INHERITED_VARIABLE, Given, Settings, look_up
-from .testbed import Testbed, missing_framework
+from .testbed import Testbed
 
 
 class StandaloneSession:
@@ -24,9 +24,9 @@ class StandaloneSession:
     def __init__(self) -> None:
         folder, inherited = json.loads(os.environ.get(INHERITED_VARIABLE, '[".", {}]'))
         settings = Settings({**look_up(), **{name: Given(*one) for name, one in inherited.items()}})
-        if problem := missing_framework(settings):
-            raise InputError(problem)
         self._testbed = Testbed(Registry(), settings, Path(folder), lenient="targets" in inherited)
+        if problem := self._testbed.missing_framework():
+            raise InputError(problem)
         atexit.register(self._testbed.detector.cancel_all_but)
 
     def read_machine(self) -> Testbed:

@@ -44,7 +44,8 @@ class Testbed:
         )
         self.names = vocabulary(registry.kinds, registry.facts)
         self._parse = cache(lambda text: parse(text, self.names).replace_atoms(self._read_atom))
-        self._seen_by = cache(self._as_seen_by)
+        self._settings = settings
+        self._seen_by, self._build_of = cache(self._as_seen_by), cache(read_build)
 
         targets = TargetList.default(self.kinds, settings.framework)
         if given := settings.given.get("targets"):
@@ -64,6 +65,14 @@ class Testbed:
             self.machine = profile or union(self.fleet)
         elif settings.framework:
             self.machine = self._seen_by(settings.framework)
+
+    def missing_framework(self) -> str | None:
+        """The complaint, if the framework that the settings name is missing where it counts."""
+        framework = self._settings.framework
+        if not framework or self.machine.simulated or self._build_of(framework):
+            return None
+        source = self._settings.given["framework"].source
+        return f"{source}: {FRAMEWORKS[framework]} is not installed"
 
     # Reading requirements.
 
@@ -152,7 +161,6 @@ class Testbed:
             for atom, negated in requirement.atoms()
             if not (in_case and isinstance(atom, DeviceAtom))
             for kind in atom.kinds_to_probe(self.machine, negated)
-            if kind not in self.machine.build_lacks or kind == HOST
         }
 
     def variables_that_count(self, names: Collection[str]) -> set[str]:
@@ -161,10 +169,11 @@ class Testbed:
     def start(self, kinds: Iterable[str]) -> None:
         """Begins these probes side by side, without waiting."""
         for kind in () if self.machine.simulated else sorted(kinds):
-            self.detector.start(*self.probe_of(kind))
+            if kind == HOST or kind not in self.machine.build_lacks:
+                self.detector.start(*self.probe_of(kind))
 
     def start_all(self) -> None:
-        self.start({HOST, *self.machine.targets.kinds - self.machine.build_lacks.keys()})
+        self.start({HOST, *self.machine.targets.kinds})
 
     def freeze_environment(self, environ: dict[str, str]) -> None:
         """From now on a changed variable does not count, and no superseded probe runs on."""
@@ -184,7 +193,7 @@ class Testbed:
         return self.detector.runtime(kind, environ)
 
     def _as_seen_by(self, framework: str) -> Machine:
-        build = read_build(framework)
+        build = self._build_of(framework)
         driven = [kind.name for kind in self.kinds.values() if framework in kind.frameworks]
         missing = dict.fromkeys(driven, f"{FRAMEWORKS[framework]} is not installed")
         lacks, toolkits = (build.lacks, build.toolkits) if build else (missing, {})
@@ -206,14 +215,3 @@ def detect_machine(settings: Settings) -> Machine:
         return replace(testbed.machine, found=testbed.machine.runtimes())
     finally:
         testbed.detector.cancel_all_but()
-
-
-def missing_framework(settings: Settings) -> str | None:
-    """The complaint, if the framework that the settings name is missing where it counts."""
-    if not settings.framework or settings.given.keys() & {"as", "fleet"}:
-        return None
-    if read_build(settings.framework):
-        return None
-    return (
-        f"{settings.given['framework'].source}: {FRAMEWORKS[settings.framework]} is not installed"
-    )

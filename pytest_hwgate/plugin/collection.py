@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .needs import Needs
 
 _IMPLIED: pytest.StashKey[tuple[pytest.MarkDecorator, ...]] = pytest.StashKey()
+_RESULTS_OF_A_CHECK = (int, str, tuple, type(None))
 
 
 class Collection:
@@ -60,7 +61,7 @@ class Collection:
     def pytest_pycollect_makeitem(
         self, collector: pytest.Module | pytest.Class, name: str, obj: object
     ) -> None:
-        if isinstance(obj, int | str | tuple | None) and collector.funcnamefilter(name):
+        if isinstance(obj, _RESULTS_OF_A_CHECK) and collector.funcnamefilter(name):
             from .lost_tests import check_not_lost
 
             check_not_lost(collector, name, self._session.markers.gates)
@@ -73,6 +74,8 @@ class Collection:
                 reader, taken = self._session.reader(), parametrized_names(metafunc)
                 if proof in metafunc.fixturenames and name not in taken:
                     cases = reader.cases_of(metafunc.definition, name)
+                    listed = self._session.testbed().machine.targets.kinds
+                    self._start({kind for case in cases for kind in case.kinds() if kind in listed})
                     ids = [case.id for case in cases]
                     metafunc.parametrize(name, cases, indirect=True, ids=ids)
         return result
@@ -125,11 +128,14 @@ class Collection:
                 item.add_marker(decorator)
             item.stash[_IMPLIED] = implied
         if needs and needs not in self._kinds_of:
-            kinds = self._kinds_of[needs] = needs.kinds_to_probe(self._session.testbed())
-            if self._probes:
-                self._session.testbed().start(kinds - self._started)
-                self._started |= kinds
+            self._kinds_of[needs] = needs.kinds_to_probe(self._session.testbed())
+            self._start(self._kinds_of[needs])
         return needs
+
+    def _start(self, kinds: set[str]) -> None:
+        if self._probes:
+            self._session.testbed().start(kinds - self._started)
+            self._started |= kinds
 
     def _follow_all(self, items: Iterable[pytest.Item]) -> set[Needs]:
         return set(filter(None, map(self._follow, items)))

@@ -55,9 +55,6 @@ class MarkerNames:
         self.theirs |= (declared & self.gates) - self._always_ours
         self.gates -= self.theirs
 
-    def gates_on(self, node: Any) -> list[pytest.Mark]:
-        return marks_named(self.gates, node)
-
 
 def marks_named(names: Container[str], node: Any) -> list[pytest.Mark]:
     """Closest first, as `iter_markers` gives them, but several times faster."""

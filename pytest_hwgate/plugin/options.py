@@ -74,12 +74,10 @@ def enable_options(session: Session) -> None:
 
 def _check_testbed(session: Session) -> None:
     """Making it checks its settings now, and not when the first test asks."""
-    from ..testbed import missing_framework
-
     testbed = session.testbed()
     if not testbed.fleet:
         session.summary.simulated = testbed.machine.simulated
-    if not is_distributed(session.config) and (problem := missing_framework(session.settings)):
+    if not is_distributed(session.config) and (problem := testbed.missing_framework()):
         raise InputError(problem)
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Sequence
+from itertools import starmap
 from typing import Any
 
 import pytest
@@ -16,7 +16,7 @@ from ..requirements.logic import NO_REQUIREMENT, Explained, Requirement, all_of
 from ..testbed import Testbed
 from .cases import needs_from, parameter_cases
 from .conditions import Applies, applies_to, common_keywords
-from .marker_names import MarkerNames
+from .marker_names import MarkerNames, marks_named
 from .markers import Markers
 from .needs import Needs
 from .notes import Notebook
@@ -37,18 +37,18 @@ class NeedsReader:
 
     def needs_of(self, item: pytest.Item, marks: list[pytest.Mark]) -> Needs | None:
         read, needs = item.stash.get(_LAST_READ, (None, None))
-        if read is None or len(read) != len(marks) or not all(map(operator.is_, read, marks)):
+        if read != marks:
             needs = self._read(item, marks)
             item.stash[_LAST_READ] = marks, needs
         return needs
 
     def cases_of(self, definition: pytest.Item, fixture: str) -> list[DeviceCase]:
         """The parameters for one of our fixtures. A gate with when= never removes a case."""
-        gates = self._names.gates_on(definition) if fixture == "target" else []
+        gates = marks_named(self._names.gates, definition) if fixture == "target" else []
         marks = [mark for mark in reversed(gates) if mark.name != TARGET_MARKER]
         marks += closest_target_marks(definition) if len(marks) < len(gates) else []
         conditional = [(mark, mark.kwargs.get("when") is None) for mark in marks]
-        key = fixture, *(_key(*pair) for pair in conditional)
+        key = fixture, *starmap(_key, conditional)
         if key not in self._cases:
             said = self._read_marks(conditional)
             is_steered = fixture == "target"
@@ -70,23 +70,23 @@ class NeedsReader:
         return self._inherited[node]
 
     def _read(self, item: pytest.Item, marks: list[pytest.Mark]) -> Needs | None:
-        params = getattr(getattr(item, "callspec", None), "params", {})
+        params = item.callspec.params if hasattr(item, "callspec") else {}
         cases = parameter_cases(item, params, self._testbed) if params else ()
         inherited = self.inherited_by(item.parent)
         if not marks and not cases and inherited is NO_REQUIREMENT:
             return None
         mistake = ""
-        if any(mark.name == TARGET_MARKER for mark in marks):
+        if TARGET_MARKER in [mark.name for mark in marks]:
             marks, mistake = _sort_out_target_marks(item, marks, cases, params)
         # Outermost first, as a reader meets them: the module's, the class's, then top down.
         conditional = [(mark, applies_to(mark, params)) for mark in reversed(marks)]
-        key = tuple(_key(*pair) for pair in conditional), cases, id(inherited), mistake
-        if key not in self._needs:
+        key = *starmap(_key, conditional), cases, id(inherited), mistake
+        if (known := self._needs.get(key)) is None:
             said = self._read_marks(conditional)
             said.mistakes += [mistake] if mistake else []
             needs = needs_from(said, cases, inherited, self._testbed, self._names.implied)
-            self._needs[key] = needs, marks  # Kept, since the key may hold a mark's id.
-        return self._needs[key][0]
+            known = self._needs[key] = needs, marks  # Kept, since the key may hold a mark's id.
+        return known[0]
 
     def _read_marks(self, marks: Iterable[tuple[pytest.Mark, Applies]]) -> Markers:
         said = Markers(self._testbed)

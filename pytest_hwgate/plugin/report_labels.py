@@ -37,8 +37,7 @@ def _label(report: pytest.TestReport, item: pytest.Item, raised: BaseException) 
         notes = item.stash.get(NOTES, None)
         if notes and notes.fault:
             raised, report.longrepr = GateError(), notes.fault
-    is_fault = isinstance(raised, GateError | InputError) and not isinstance(raised, WrongKindError)
-    if not is_fault and not hasattr(raised, "hwgate_gated"):
+    if not hasattr(raised, "hwgate_gated") and not _is_fault(raised):
         return
     vars(report)["hwgate_gated"] = True
     if not isinstance(raised, pytest.skip.Exception):
@@ -48,6 +47,10 @@ def _label(report: pytest.TestReport, item: pytest.Item, raised: BaseException) 
         path, line, _ = item.location  # So that -rs points at the test, and not at this plugin.
         where = _absolute(item.config.rootpath, path)
         report.longrepr = where, (line or 0) + 1, report.longrepr[2]
+
+
+def _is_fault(raised: BaseException) -> bool:
+    return isinstance(raised, GateError | InputError) and not isinstance(raised, WrongKindError)
 
 
 @cache

@@ -13,7 +13,7 @@ from ..hardware.errors import GateError, InputError
 from ..settings import JUDGING, Settings
 from .config import Configuration
 from .fixture_variables import FixtureVariables
-from .marker_names import MarkerNames
+from .marker_names import MarkerNames, marks_named
 from .notes import Notebook, Question
 from .report_labels import ReportLabels, gated
 from .summary import Summary
@@ -140,8 +140,10 @@ class Session:
 
     def needs_of(self, item: pytest.Item) -> Needs | None:
         """By the marks that the test has now. None for a test that we have nothing to do with."""
-        marks = self.markers.gates_on(item)
-        return self.reader().needs_of(item, marks) if marks or self.in_use else None
+        marks = marks_named(self.markers.gates, item)
+        if not marks and not self.in_use:
+            return None
+        return (self._reader or self.reader()).needs_of(item, marks)
 
     def check_fixture_variables(self, decide: Callable[[Evidence], object]) -> None:
         """Raises GateError if a fixture's change to a mask would have changed a decision."""

@@ -106,9 +106,9 @@ class Setup:
         """A fixture or the test may apply xfail_hw, as it may apply xfail."""
         __tracebackhide__ = True
         notes, needs = item.stash[NOTES], self._session.needs_of(item)
-        if needs is None or needs is notes.needs or notes.has_xfail:
+        judged, notes.needs = notes.needs, needs
+        if needs is None or needs is judged or notes.has_xfail:
             return None
-        notes.needs = needs
         decision = needs.decide_xfails(notes.verdict, self._session.testbed().evidence())
         _apply(decision, item)
         notes.has_xfail = bool(decision.xfail)
@@ -123,7 +123,6 @@ class Setup:
 
 
 def _apply(decision: Decision, item: pytest.Item) -> None:
-    __tracebackhide__ = True
     if decision.outcome == "skip":
         raise gated(pytest.skip.Exception(decision.reason), by_marker=True)
     if decision.outcome == "error":

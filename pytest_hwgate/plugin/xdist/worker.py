@@ -109,7 +109,6 @@ class Worker:
 
     def _judged(self, forecast: WorkerForecast, items: list[pytest.Item]) -> WorkerForecast:
         from ...requirements.logic import Cost
-        from ...testbed import missing_framework
 
         session, testbed = self._session, self._session.testbed()
         evidence = testbed.evidence()
@@ -132,7 +131,7 @@ class Worker:
             deselected=sorted(session.summary.deselected),
             left_out=session.summary.left_out,
             broken=sorted(session.summary.broken),
-            usage_error=forecast.usage_error or missing_framework(session.settings),
+            usage_error=forecast.usage_error or testbed.missing_framework(),
             shortfalls=self._guard.shortfalls() if self._guard else None,
         )
         if not self._entries:
