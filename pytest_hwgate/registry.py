@@ -58,6 +58,7 @@ class Registry:
             label=label or base.label,
             probe=self._locate(probe),
             probe_arguments=list,
+            absence=None,
             free_memory=free_memory and self._locate(free_memory),
             aliases=(*base.aliases, *others),
             keys={**base.keys, **keys},

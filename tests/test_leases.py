@@ -253,6 +253,14 @@ LATE_MARKS = {
     def alone(request):
         if request.node.name == "test_second": request.applymarker("hw_exclusive")
     """,
+    "fixture, beside an xfail": """
+    def pytest_itemcollected(item):
+        item.add_marker(pytest.mark.xfail_hw("cpu", strict=False))
+
+    @pytest.fixture(autouse=True)
+    def alone(request):
+        if request.node.name == "test_second": request.applymarker("hw_exclusive")
+    """,
 }
 
 

@@ -124,6 +124,11 @@ def test_kind_can_do_all_that_a_built_in_one_can(project):
     assert project.run("--hw-as=n2", "-k", "newer").outcomes == {"test_newer": "passed"}
 
 
+def test_replaced_probe_runs_where_the_built_in_kind_is_plainly_absent(project):
+    register(project, "return [{'name': 'Remote Mac'}]", "'metal', 'npu.py:find'")
+    assert project.gate("metal(name='remote*')")[0] == ["passed"]
+
+
 def test_kind_may_replace_a_built_in_one(project):
     register(project, "return [{'compute_version': [9, 0]}]", "'cuda', 'npu.py:find'")
     gates = ["requires_cuda_compute_version(9)", "requires_hw(hw.cuda('sm_90a', supports='tma'))"]

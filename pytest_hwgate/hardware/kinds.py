@@ -118,6 +118,8 @@ class Kind(NamedTuple):
     label: str
     probe: str  # "module:function", which runs in a process of its own.
     probe_arguments: Callable[[], list[Any]] = list  # What only pytest's own process can tell it.
+    # Why the kind is absent, where that is plain without its driver. The probe is then spared.
+    absence: Callable[[], str | None] | None = None
     free_memory: str | None = None  # A second probe, of one device's identity.
     aliases: tuple[str, ...] = ()
     keys: Mapping[str, type] = _EMPTY  # Attributes beyond the common ones.

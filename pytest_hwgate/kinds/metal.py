@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import platform
+
 from ..hardware.kinds import Attrs, Kind, NoArchGates, Profile, limits
 
 _M2_MAX = {
@@ -23,10 +25,15 @@ def _known_features(device: Attrs) -> dict[str, bool]:
     return {"bf16": not newer.isdisjoint(families)} if families else {}
 
 
+def _absence() -> str | None:
+    return None if platform.system() == "Darwin" else "this is not macOS"
+
+
 KIND = Kind(
     "metal",
     "Metal",
     "pytest_hwgate.probes.metal:probe",
+    absence=_absence,
     aliases=("mps",),
     keys={"device_index": int},
     defaults=limits(256, 16384, 1),

@@ -105,7 +105,11 @@ class Detector:
     def _begin(self, kind: Kind, environ: Mapping[str, str], key: object) -> None:
         # A forked process cannot wait for its parent's children.
         is_under_way = key in self._runs and self._runs[key].owner == os.getpid()
-        if key not in self._answers and not is_under_way:
+        if key in self._answers or is_under_way:
+            return
+        if kind.absence and (reason := kind.absence()):
+            self._answers[key] = {"state": "absent", "detail": reason}
+        else:
             elsewhere = self.delegate(kind.name, dict(environ)) if self.delegate else None
             self._runs[key] = elsewhere or ProbeRun(
                 kind.probe, kind.probe_arguments(), environ, self.timeout

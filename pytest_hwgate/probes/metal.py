@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import platform
-
 from .native import device_type, gpus_first, vendor_name
-from .outcomes import Absent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,8 +16,6 @@ _OTHER_FAMILIES = {"mac2": 2002, "metal3": 5001, "metal4": 5002}
 
 
 def probe() -> list[Device]:
-    if platform.system() != "Darwin":
-        raise Absent("this is not macOS")
     import Metal
 
     devices = list(enumerate(Metal.MTLCopyAllDevices() or []))

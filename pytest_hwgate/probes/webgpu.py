@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from . import vulkan
@@ -25,9 +24,6 @@ _PORTABLE_NAMES = {
 
 
 def probe() -> list[Device]:
-    spec = find_spec("wgpu")
-    if spec is None or spec.origin is None:  # The latter is a stray folder of that name.
-        raise Absent("wgpu is not installed; `pip install wgpu` adds it")
     import wgpu
 
     adapters = wgpu.gpu.enumerate_adapters_sync()

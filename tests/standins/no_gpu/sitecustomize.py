@@ -22,4 +22,5 @@ if sys.orig_argv[-1].endswith("child.py"):  # Only in a probe's process.
     exists = os.path.exists
     os.path.exists = lambda path: not is_driver(path) and exists(path)
     sys.modules["Metal"] = SimpleNamespace(MTLCopyAllDevices=list)
-    sys.modules["pyopencl"] = sys.modules["wgpu"] = None
+    sys.modules["pyopencl"] = None
+    sys.modules["wgpu"] = SimpleNamespace(gpu=SimpleNamespace(enumerate_adapters_sync=list))
