@@ -28,7 +28,8 @@ class FixtureVariables:
                 del self.changes[name]
 
     def check(self, testbed: Testbed, decide: Callable[[Evidence], object]) -> None:
-        names = testbed.variables_that_count(self.changes)
+        """Raises GateError if a fixture's change to a mask would have changed a decision."""
+        names = testbed.variables_that_count(self.changes) if self.changes else ()
         changed = {name: self.changes[name] for name in names}
         if not changed:
             return

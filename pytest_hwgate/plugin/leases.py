@@ -24,7 +24,7 @@ from ..requirements.cases import OnTargets, device_atoms
 from ..requirements.logic import Cost
 from ..settings import LEASE_VARIABLE
 from .needs import Needs
-from .report_labels import gated
+from .report_labels import gate_failure
 from .session import Session
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class Leases:
             return self._take(item)
         except GateError as error:
             reason = str(error)
-        raise gated(pytest.fail.Exception(reason, pytrace=False))
+        raise gate_failure(reason)
 
     def _take(self, item: pytest.Item) -> None:
         needs, held = self._session.needs_of(item), self._lease

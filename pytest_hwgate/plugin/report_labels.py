@@ -19,6 +19,10 @@ def gated(outcome: BaseException, by_marker: bool = False) -> BaseException:
     return outcome
 
 
+def gate_failure(reason: str) -> BaseException:
+    return gated(pytest.fail.Exception(reason, pytrace=False))
+
+
 class ReportLabels:
     """Also keeps an xfail from swallowing a fault."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
 import pytest
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     from ..probes.detector import Delegate, Run
     from ..registry import Registry
     from ..requirements.logic import Requirement
-    from ..requirements.verdict import Evidence, Verdict
+    from ..requirements.verdict import Verdict
     from ..testbed import Testbed
     from .needs import Needs
     from .reader import NeedsReader
@@ -145,11 +144,6 @@ class Session:
             return None
         return (self._reader or self.reader()).needs_of(item, marks)
 
-    def check_fixture_variables(self, decide: Callable[[Evidence], object]) -> None:
-        """Raises GateError if a fixture's change to a mask would have changed a decision."""
-        if self.fixture_variables.changes:
-            self.fixture_variables.check(self.testbed(), decide)
-
     # What `api.Session` asks for.
 
     def read_machine(self) -> Testbed:
@@ -171,8 +165,8 @@ class Session:
                 # A fact's answer is kept, so what a fact asks must not be about one test's device.
                 with self.notebook.turned_to(self.notebook.shared):
                     verdict = testbed.answer(requirement, evidence)
-                self.check_fixture_variables(
-                    lambda other: requirement.judge(other.on_device_of(own)).essence()
+                self.fixture_variables.check(
+                    testbed, lambda other: requirement.judge(other.on_device_of(own)).essence()
                 )
                 is_met = verdict.status == "met"
                 return verdict

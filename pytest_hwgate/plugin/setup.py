@@ -10,7 +10,7 @@ import pytest
 from ..hardware.errors import GateError
 from .notes import NOTES, Notes
 from .pytest_internals import read_xfail_marks_again
-from .report_labels import gated, is_flagged
+from .report_labels import gate_failure, gated, is_flagged
 from .session import Session
 
 if TYPE_CHECKING:
@@ -76,15 +76,14 @@ class Setup:
 
     def _check_fixture_variables(self, item: pytest.Item, needs: Needs | None) -> None:
         __tracebackhide__ = True
-        if needs is None or not self._session.fixture_variables.changes:
+        variables = self._session.fixture_variables
+        if needs is None or not variables.changes:
             return None
         try:
-            return self._session.check_fixture_variables(
-                lambda other: needs.decide(other).essence()
-            )
+            return variables.check(self._session.testbed(), lambda on: needs.decide(on).essence())
         except GateError as error:
             reason = str(error)
-        raise gated(pytest.fail.Exception(reason, pytrace=False))
+        raise gate_failure(reason)
 
     @pytest.hookimpl(wrapper=True, trylast=True)  # Inside pytest's, which reads xfail marks last.
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -128,6 +127,6 @@ def _apply(decision: Decision, item: pytest.Item) -> None:
     if decision.outcome == "error":
         if is_flagged(item, "skip"):
             pytest.skip("skipped by unittest")
-        raise gated(pytest.fail.Exception(decision.reason, pytrace=False))
+        raise gate_failure(decision.reason)
     if decision.xfail:
         item.add_marker(decision.xfail)

@@ -9,7 +9,7 @@ import re
 import struct
 
 from .container import memory_limits, usable_cores
-from .native import vendor_name
+from .native import structure, vendor_name
 from .outcomes import Broken
 
 TYPE_CHECKING = False
@@ -159,7 +159,7 @@ def _macos() -> Device:
 
 def _windows_memory() -> tuple[int, int]:
     """Total and free."""
-    status = ctypes.create_string_buffer(struct.pack("I", 64), 64)  # MEMORYSTATUSEX
+    status = structure("I", 64)  # MEMORYSTATUSEX
     if not ctypes.CDLL("kernel32.dll").GlobalMemoryStatusEx(status):
         raise Broken("GlobalMemoryStatusEx failed")
     total, free = struct.unpack_from("QQ", status, 8)

@@ -6,7 +6,7 @@ import ctypes
 import sys
 
 from . import nvml
-from .native import asks_for_no_gpu, first_entry, load_library, masks
+from .native import asks_for_no_gpu, first_entry, hidden_by, load_library, masks
 from .nvml import MASK
 from .outcomes import Broken, Hidden
 
@@ -54,7 +54,7 @@ def probe() -> Iterator[list[Device] | Hidden]:
         count = _query(driver, "cuDeviceGetCount")
     if count == 0:
         if asks_for_no_gpu(first_entry(MASK)):
-            yield nvml.hidden()  # This answer stands if NVML crashes or hangs.
+            yield hidden_by(MASK)  # This answer stands if NVML crashes or hangs.
         hint = "check access to /dev/nvidia*, and that a GPU in MIG mode has an instance"
         raise nvml.explain_no_device("the driver has no device", hint, masked=True)
 

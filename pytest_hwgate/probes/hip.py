@@ -7,7 +7,7 @@ import os
 import struct
 import sys
 
-from .native import load_library, text
+from .native import load_first, text
 from .outcomes import Absent, Broken
 
 TYPE_CHECKING = False
@@ -110,4 +110,4 @@ def _load_from(folder: str | None) -> ctypes.CDLL | None:
     if folder is not None:
         paths = (os.path.join(folder, name) for name in (*_NAMES, _NAME_IN_TORCH))
         names = list(filter(os.path.exists, paths))
-    return next(filter(None, map(load_library, names)), None)
+    return load_first(names)

@@ -8,7 +8,7 @@ import re
 import struct
 import sys
 
-from .outcomes import Broken
+from .outcomes import Broken, Hidden
 
 TYPE_CHECKING = False  # Importing typing would add a third to a probe's start-up.
 if TYPE_CHECKING:
@@ -36,6 +36,10 @@ def load_library(name: str) -> ctypes.CDLL | None:
         if _is_not_installed(name, str(error)):
             return None
         raise Broken(f"{name} does not load: {error}") from None
+
+
+def load_first(names: list[str]) -> ctypes.CDLL | None:
+    return next(filter(None, map(load_library, names)), None)
 
 
 def _is_not_installed(name: str, error: str) -> bool:
@@ -81,6 +85,14 @@ def variables_set(*names: str) -> str:
     return " and ".join(f"{name}={os.environ[name]!r}" for name in names if name in os.environ)
 
 
+def with_variables(finding: str, *names: str) -> str:
+    return ", with ".join(filter(None, [finding, variables_set(*names)]))
+
+
+def hidden_by(*names: str) -> Hidden:
+    return Hidden(f"{variables_set(*names)} hides every device")
+
+
 def is_expected() -> bool:
     """Whether the target list or the framework's build names the kind that is being probed."""
     return os.environ.get("HWGATE_PROBE_EXPECTED") == "1"
@@ -122,6 +134,11 @@ def open_error(path: str) -> OSError | None:
     except OSError as error:
         return error
     return None
+
+
+def structure(layout: str, *values: int) -> ctypes.Array[ctypes.c_char]:
+    """Zeroed beyond the given fields, and large enough for a driver to fill in the rest."""
+    return ctypes.create_string_buffer(struct.pack(layout, *values), 1024)
 
 
 def text(raw: bytes) -> str:

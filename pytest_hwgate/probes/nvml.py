@@ -5,8 +5,8 @@ from __future__ import annotations
 import errno
 import sys
 
-from .native import asks_for_no_gpu, first_entry, load_library, open_error, variables_set
-from .outcomes import Absent, Broken, Hidden, Unavailable
+from .native import asks_for_no_gpu, first_entry, hidden_by, load_library, open_error
+from .outcomes import Absent, Broken, Unavailable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,9 +50,9 @@ def explain_no_device(finding: str, hint: str, *, masked: bool) -> Unavailable:
     except Absent:
         return Absent(finding)
     except Broken as fault:
-        return hidden() if asks_for_no_gpu(entry) else Broken(f"{finding}, and {fault}")
+        return hidden_by(MASK) if asks_for_no_gpu(entry) else Broken(f"{finding}, and {fault}")
     if pynvml is None:
-        return hidden() if asks_for_no_gpu(entry) else Absent(finding)
+        return hidden_by(MASK) if asks_for_no_gpu(entry) else Absent(finding)
     count = pynvml.nvmlDeviceGetCount()
     if count == 0:
         return Absent(finding)
@@ -62,12 +62,8 @@ def explain_no_device(finding: str, hint: str, *, masked: bool) -> Unavailable:
         if all(error and error.errno == errno.EPERM for error in errors):
             return Absent(f"{finding}, and this process was given none of the host's GPUs")
     elif not _may_name_a_gpu(pynvml, entry, count):
-        return hidden()
+        return hidden_by(MASK)
     return Broken(f"{finding}, yet NVML lists {count} GPU{'s' * (count > 1)}; {hint}")
-
-
-def hidden() -> Hidden:
-    return Hidden(f"{variables_set(MASK)} hides every device")
 
 
 def _may_name_a_gpu(pynvml: Any, entry: str, count: int) -> bool:

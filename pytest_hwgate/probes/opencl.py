@@ -8,7 +8,7 @@ import struct
 import sys
 
 from . import nvml, render_nodes
-from .native import device_type, gpus_first, lock_identity, text, variables_set, vendor_name
+from .native import device_type, gpus_first, lock_identity, text, vendor_name, with_variables
 from .opencl_drivers import installed_drivers, load_loader
 from .outcomes import Absent, Broken
 
@@ -65,8 +65,7 @@ def probe() -> list[Device]:
         raise refusal
     if not devices:
         finding = "no platform has a device" if platforms else "no platform is installed"
-        settings = variables_set("OCL_ICD_VENDORS", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
-        raise Absent(f"{finding}, with {settings}" if settings else finding)
+        raise Absent(with_variables(finding, "OCL_ICD_VENDORS", nvml.MASK, "ROCR_VISIBLE_DEVICES"))
     return gpus_first(devices)
 
 

@@ -7,8 +7,8 @@ import sys
 
 from . import kfd, wddm
 from .hip import ROOT_VARIABLES, Hip
-from .native import asks_for_no_gpu, first_entry, is_expected, masks, variables_set
-from .outcomes import Absent, Broken, Hidden, Unavailable
+from .native import asks_for_no_gpu, first_entry, hidden_by, is_expected, masks, with_variables
+from .outcomes import Absent, Broken, Unavailable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,14 +52,13 @@ def free_memory(identity: str) -> int:
 
 
 def _explain_no_device(gpus: list[kfd.Gpu], inner_mask: str, is_meant: bool) -> Unavailable:
-    settings = variables_set(_ROCR, inner_mask)
     usable: list[str | None] = [gpu.uuid for gpu in gpus if not gpu.access_error]
     if is_meant and not gpus:
         usable = [None for _ in wddm.models(_AMD)]  # Windows gives no UUID.
     switched_off = any(asks_for_no_gpu(first_entry(mask)) for mask in (_ROCR, inner_mask))
     if switched_off or (usable and not _masks_may_name_one_of(usable, inner_mask)):
-        return Hidden(f"{settings} hides every device")
-    finding = f"HIP has no device{f', with {settings}' if settings else ''}"
+        return hidden_by(_ROCR, inner_mask)
+    finding = with_variables("HIP has no device", _ROCR, inner_mask)
     if not gpus and not usable:
         return Absent(finding)
     if error := None if usable else gpus[0].access_error:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from . import pci
-from .native import is_expected, variables_set
-from .outcomes import Absent, Broken, Hidden
+from .native import hidden_by, is_expected, variables_set
+from .outcomes import Absent, Broken
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -79,5 +79,5 @@ def _visible(count: int) -> list[tuple[int, tuple[str, str]]]:
         raise Broken(f"{variables_set(variable)} is not a list of chip numbers") from None
     visible = [(index, (variable, str(index))) for index in indices if 0 <= index < count]
     if not visible:
-        raise Hidden(f"{variables_set(variable)} hides every device")
+        raise hidden_by(variable)
     return visible

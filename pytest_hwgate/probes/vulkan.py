@@ -12,11 +12,13 @@ from . import nvml, render_nodes
 from .native import (
     device_type,
     gpus_first,
+    load_first,
     load_library,
     lock_identity,
+    structure,
     text,
-    variables_set,
     vendor_name,
+    with_variables,
 )
 from .outcomes import Absent, Broken
 
@@ -62,7 +64,7 @@ class _NoDevice(Exception):
 
 def probe() -> list[Device]:
     names = _loader_names()
-    loader = next(filter(None, map(load_library, names)), None)
+    loader = load_first(names)
     if loader is None:
         raise Absent(f"the loader {names[0]} is not installed")
     # A 1.0 loader lacks this function and refuses any later version.
@@ -76,8 +78,7 @@ def probe() -> list[Device]:
         if not handles:
             raise _NoDevice("no driver has a device")
     except _NoDevice as finding:
-        settings = variables_set("VK_ICD_FILENAMES", "VK_DRIVER_FILES")
-        detail = f"{finding}, with {settings}" if settings else str(finding)
+        detail = with_variables(str(finding), "VK_ICD_FILENAMES", "VK_DRIVER_FILES")
         raise refusal or Absent(detail) from None
     devices = [
         {**_describe(loader, ctypes.c_void_p(handle), version), "device_index": index}
@@ -117,21 +118,16 @@ def _extensions(function: Any, *args: Any) -> list[str]:
     return [text(name) for name, _ in _enumerate(function, "256sI", *args, None)]
 
 
-def _structure(layout: str, *values: int) -> ctypes.Array[ctypes.c_char]:
-    """Zeroed beyond the given fields, and larger than any structure that is read here."""
-    return ctypes.create_string_buffer(struct.pack(layout, *values), 1024)
-
-
 def _create_instance(loader: ctypes.CDLL, version: int) -> ctypes.c_void_p:
     offered = _extensions(loader.vkEnumerateInstanceExtensionProperties)
     # MoltenVK is listed only for an instance that asks for portability drivers.
     wanted = [name.encode() for name in (_PORTABILITY, _DEBUG_UTILS) if name in offered]
     flags = _ENUMERATE_PORTABILITY if _PORTABILITY in offered else 0
     names = (ctypes.c_char_p * len(wanted))(*wanted)
-    application = _structure("IPPIPII", 0, 0, 0, 0, 0, 0, version)
+    application = structure("IPPIPII", 0, 0, 0, 0, 0, 0, version)
     listener = ctypes.cast(_LISTENER, ctypes.c_void_p).value or 0
-    messenger = _structure("IPIIIP", _MESSENGER, 0, 0, _WARNINGS_AND_ERRORS, _GENERAL, listener)
-    info = _structure(
+    messenger = structure("IPIIIP", _MESSENGER, 0, 0, _WARNINGS_AND_ERRORS, _GENERAL, listener)
+    info = structure(
         "IPIPIPIP",
         1,
         ctypes.addressof(messenger) if _DEBUG_UTILS in offered else 0,
@@ -171,14 +167,14 @@ def _check_skipped_drivers() -> None:
 
 
 def _read(function: Any, device: ctypes.c_void_p) -> bytes:
-    answer = _structure("")
+    answer = structure("")
     function(device, answer)
     return answer.raw
 
 
 def _read_chained(function: Any, device: ctypes.c_void_p, head: int, wanted: int) -> bytes:
-    answer = _structure("IP", wanted, 0)
-    function(device, _structure("IP", head, ctypes.addressof(answer)))
+    answer = structure("IP", wanted, 0)
+    function(device, structure("IP", head, ctypes.addressof(answer)))
     return answer.raw[_HEADER:]
 
 

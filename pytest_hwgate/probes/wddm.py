@@ -10,7 +10,7 @@ import os
 import struct
 import sys
 
-from .native import is_expected, load_library
+from .native import is_expected, load_first, structure
 from .outcomes import Broken
 
 _LIBRARIES = (
@@ -27,11 +27,11 @@ def is_in_use() -> bool:
 
 def models(vendor: int) -> list[int]:
     """The PCI device number of each of this vendor's GPUs."""
-    kernel = next(filter(None, map(load_library, _LIBRARIES)), None)
+    kernel = load_first(_LIBRARIES)
     if kernel is None or not hasattr(kernel, "D3DKMTEnumAdapters2"):
         return []
     adapters = ctypes.create_string_buffer(_ADAPTER.size * _MOST_ADAPTERS)
-    request = _packed("IP", _MOST_ADAPTERS, ctypes.addressof(adapters))
+    request = structure("IP", _MOST_ADAPTERS, ctypes.addressof(adapters))
     if status := kernel.D3DKMTEnumAdapters2(request):
         if not is_expected():
             return []  # A container may be allowed no graphics at all.
@@ -40,11 +40,7 @@ def models(vendor: int) -> list[int]:
     found = []
     for (handle,) in _ADAPTER.iter_unpack(adapters.raw[: count * _ADAPTER.size]):
         ids = ctypes.create_string_buffer(_IDS.size)
-        query = _packed("IIPI4x", handle, _DEVICE_IDS, ctypes.addressof(ids), _IDS.size)
+        query = structure("IIPI", handle, _DEVICE_IDS, ctypes.addressof(ids), _IDS.size)
         if kernel.D3DKMTQueryAdapterInfo(query) == 0:  # It fails for what is no PCI device.
             found.append(_IDS.unpack(ids.raw))
     return [model for own, model in found if own == vendor]
-
-
-def _packed(layout: str, *values: int) -> ctypes.Array[ctypes.c_char]:
-    return ctypes.create_string_buffer(struct.pack(layout, *values))

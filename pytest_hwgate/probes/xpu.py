@@ -8,8 +8,8 @@ import re
 import sys
 
 from . import pci, wddm
-from .native import is_expected, load_library, open_error, variables_set
-from .outcomes import Absent, Broken, Hidden
+from .native import hidden_by, is_expected, load_library, open_error, variables_set, with_variables
+from .outcomes import Absent, Broken
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def probe() -> list[Device]:
         for own in drivers:
             if chosen := [g for g in own if id(g) in selected and g["integrated"] == integrated]:
                 return chosen
-    raise Hidden(f"{variables_set(_MASK, _SELECTOR)} hides every device")
+    raise hidden_by(_MASK, _SELECTOR)
 
 
 def _add_masks(gpus: list[Device]) -> None:
@@ -94,9 +94,10 @@ def _no_device(finding: str, *, has_loader: bool) -> Exception:
     mask = os.environ.get(_MASK, "").strip()
     names_no_card = mask not in ("", "default") and all(e[0] >= tiles for e in _mask_entries())
     if cards and names_no_card:
-        return Hidden(f"{variables_set(_MASK)} hides every device")
+        return hidden_by(_MASK)
+    finding = with_variables(finding, _MASK)
     if not cards:
-        return Absent(f"{finding}, with {variables_set(_MASK)}" if mask else finding)
+        return Absent(finding)
 
     # On Windows the loader comes with the driver.
     has_driver = has_loader and (sys.platform == "win32" or any(map(load_library, _DRIVERS)))
@@ -113,8 +114,7 @@ def _no_device(finding: str, *, has_loader: bool) -> Exception:
     elif not wddm.is_in_use():
         hint += ", and that this user is in the render group"
     state = Broken if sum(signs) >= 2 else Absent
-    masked = f" with {variables_set(_MASK)}" if mask else ""
-    return state(f"{finding}{masked}, yet there is an Intel GPU {max(cards)[0]}; {hint}")
+    return state(f"{finding}, yet there is an Intel GPU {max(cards)[0]}; {hint}")
 
 
 def _cards() -> list[tuple[str, int, bool]]:

@@ -107,8 +107,7 @@ def _worth_naming(failed: dict[Target, Verdict]) -> Iterable[Target]:
     first, *others = failed
 
     def rank(device: Target) -> tuple[object, ...]:
-        doubt = ("unmet", "unreported", "broken").index(failed[device].status)
-        return doubt, device.compute_version or (0, 0), device.total_memory or 0
+        return failed[device].doubt(), device.compute_version or (0, 0), device.total_memory or 0
 
     return [first, max(others, key=rank)] if others else [first]
 

@@ -269,7 +269,7 @@ def both(verdicts: Iterable[Verdict]) -> Verdict:
             return verdict
         if verdict.status == "met":
             met.append(verdict)
-        elif unknown is None or (unknown.status, verdict.status) == ("unreported", "broken"):
+        elif unknown is None or verdict.doubt() > unknown.doubt():
             unknown = verdict
     return unknown or Verdict(
         "met",
@@ -290,7 +290,7 @@ def either(verdicts: Iterable[Verdict]) -> Verdict:
     failed.sort(key=lambda verdict: verdict.negated)
     negated = failed[-1].negated
     return Verdict(
-        max((verdict.status for verdict in failed), key=("unmet", "unreported", "broken").index),
+        max(failed, key=Verdict.doubt).status,
         (", or else " if negated else " or ").join(dict.fromkeys(one.need for one in failed)),
         tuple(dict.fromkeys(finding for verdict in failed for finding in verdict.found)),
         note=failed[0].note,

@@ -34,6 +34,10 @@ class Verdict(NamedTuple):
         explanation = "; ".join((f"needs {self.need}", *self.found))
         return plain(f"{self.note}: {explanation}" if self.note else explanation)
 
+    def doubt(self) -> int:
+        """Of several that are not met, the one in most doubt decides."""
+        return ("unmet", "unreported", "broken").index(self.status)
+
     def essence(self) -> object:
         """Equal for two machines that meet a requirement with the same models, or both fail it."""
         return self.status == "met", [device.describe() for device in self.devices]
