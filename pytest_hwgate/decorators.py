@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import sys
+import traceback
 import unittest
-from collections import UserString
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
@@ -47,29 +48,48 @@ def _takes_marks(test: Any) -> bool:
     return inspect.isclass(test) or getattr(test, "__name__", "").startswith("test")
 
 
+class _LateReason(str):
+    """Text that is filled in after other decorators have copied it. pytest insists on a str."""
+
+    text = ""
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return repr(self.text)
+
+
 class _LateSkip:
     """unittest tests this flag before setUpClass and setUp, which is when the gate is judged."""
 
     def __init__(self, check: Callable[[], None], test: Any, also_on_fault: bool) -> None:
-        self.why = UserString("")
+        self.why = _LateReason("skipped by hw.gate")
         self._check, self._also_on_fault = check, also_on_fault
         self._earlier = getattr(test, "__unittest_skip__", False)
         self._earlier_why = getattr(test, "__unittest_skip_why__", "")
 
     def __bool__(self) -> bool:
         if self._earlier:
-            self.why.data = str(self._earlier_why)
+            self.why.text = str(self._earlier_why)
             return True
         if current.sessions:
             return False  # pytest asks while it collects. The wrapper decides later.
         try:
             self._check()
         except unittest.SkipTest as skip:
-            self.why.data = str(skip)
+            self.why.text = str(skip)
             return True
         except (GateError, InputError):
-            return self._also_on_fault  # An exception here would end the run; see the wrappers.
+            # An exception here would end the run, so the wrappers report it.
+            return self._also_on_fault and _is_run_by_unittest()
         return False
+
+
+def _is_run_by_unittest() -> bool:
+    """Another runner, such as pytest without our plugin, would skip a class on the flag's word."""
+    callers = (frame.f_globals for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(names.get("__name__") == "unittest.suite" for names in callers)
 
 
 def _gate_function(function: Any, check: Callable[[], None]) -> Any:

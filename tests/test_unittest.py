@@ -48,7 +48,13 @@ def script(project):
 
 
 @pytest.mark.parametrize(
-    "command", [["test_script.py"], ["-m", "unittest", "-v"], ["-m", "pytest", "-s", "-rs"]]
+    "command",
+    [
+        ["test_script.py"],
+        ["-m", "unittest", "-v"],
+        ["-m", "pytest", "-s", "-rs"],
+        ["-m", "pytest", "-s", "-rs", "-p", "no:hwgate"],
+    ],
 )
 def test_gates_skip_before_any_set_up(script, command):
     script.cuda(T4)
@@ -68,6 +74,26 @@ def test_fault_is_an_error_and_the_variables_apply(script):
     assert ("FAILED (errors=4, skipped=1)" in run.text, "SET UP CLASS" in run.text) == (True, False)
     assert "OK (skipped=5)" in script.python("test_script.py", HWGATE_BROKEN="skip").text
     assert "OK (skipped=1)" in script.python("test_script.py", HWGATE_AS="b200").text
+
+
+def test_gate_holds_under_pytest_without_the_plugin(project):
+    project.suite("""
+        @hw.gate("cuda")
+        def test_function(): assert False
+
+        @hw.gate("cuda")
+        class TestPlain:
+            def test_method(self): assert False
+    """)
+    run = project.run("-p", "no:hwgate")
+    assert (run.named("skipped"), run.code) == (["test_function", "TestPlain::test_method"], 0)
+
+
+def test_fault_is_an_error_under_pytest_without_the_plugin(script):
+    script.cuda(H100, driver=803)
+    run = script.run("-p", "no:hwgate")
+    assert run.named("skipped") == ["TestMethods::test_own_skip"]
+    assert run.code == 1
 
 
 def test_importing_a_gated_file_probes_nothing(script):
