@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from environments import python_of
 
-_FEWEST_PAIRS, _MOST_PAIRS, _SECONDS_PER_ROW = 3, 41, 6
+_MOST_PAIRS, _SECONDS_PER_ROW = 41, 6
+_FEWEST_PAIRS = int(os.environ.get("BENCHMARK_PAIRS", "3"))  # More, for a noisy machine.
 
 
 class Sample(NamedTuple):
