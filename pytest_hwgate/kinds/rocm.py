@@ -91,10 +91,18 @@ def _spread(masks: Sequence[Mask], turn: int, taken: Mapping[str, str]) -> dict[
     return {_HIP: variables[masks[0][0]]}
 
 
+def _absence() -> str | None:
+    from ..probes import kfd, wddm  # Not at the top: most sessions never need ctypes.
+
+    has_no_driver = not wddm.is_in_use() and kfd.is_missing()
+    return "the amdgpu driver's KFD topology is not there" if has_no_driver else None
+
+
 KIND = Kind(
     "rocm",
     "ROCm",
     "pytest_hwgate.probes.rocm:probe",
+    absence=_absence,
     free_memory="pytest_hwgate.probes.rocm:free_memory",
     defaults=_LIMITS,
     variables=(*MASKS, "HSA_", "ROCM_PATH", "HIP_PATH", "GPU_MAX_HEAP_SIZE"),

@@ -29,12 +29,17 @@ class Gpu:
         self.access_error = open_error("/dev/kfd") or open_error(render_node)
 
 
+def is_missing() -> bool:
+    try:
+        os.stat(_NODES)
+    except OSError as error:
+        return error.errno == errno.ENOENT
+    return False
+
+
 def gpus() -> list[Gpu]:
     """Those that were handed to this process. Raises Absent if there is none."""
-    try:
-        names = os.listdir(_NODES)
-    except FileNotFoundError:
-        raise Absent("the amdgpu driver's KFD topology is not there") from None
+    names = os.listdir(_NODES)
     listed = [gpu for name in names if name.isdecimal() and (gpu := _read(f"{_NODES}/{name}"))]
     if not listed:
         raise Absent("the KFD topology lists no GPU that this process may use")
