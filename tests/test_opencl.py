@@ -171,6 +171,19 @@ def test_pyopencls_own_loader_is_enough(project):
     assert project.detect("opencl")["devices"][0]["thread_warp_size"] == 64
 
 
+def test_driver_that_a_wheel_put_beside_pyopencls_loader(project):
+    """As pocl-binary-distribution does."""
+    need_linux()
+    installed = Path(find_spec("pyopencl").origin).parent
+    if not (installed / ".libs").is_dir():
+        pytest.skip("this pyopencl has no loader of its own")
+    copy = shutil.copytree(installed, project.path / "site/pyopencl")
+    shutil.copy(project.library("opencl.c", "libicd.so"), copy / ".libs")
+    (copy / ".libs/standin.icd").write_text("libicd.so")
+    runtime = project.detect("opencl", PYTHONPATH="site", STANDIN_OPENCL="amd")
+    assert [device["name"] for device in runtime["devices"]] == ["gfx90a"]
+
+
 def test_aborting_driver_breaks_opencl_alone(project):
     project.opencl_standin("abort")
     project.cuda(H100)
@@ -209,10 +222,11 @@ def test_gpu_of_another_kind_counts_only_once_listed(project):
 
 def test_each_target_opens_its_own_device(project):
     project.pocl("pthread basic")
+    project.opencl_standin()
     project.suite("""
         @pytest.mark.parametrize_targets("opencl", each_device=True)
         def test_open(target):
             device = target.opencl_device()
             assert (device.name, device.max_compute_units) == (target.name, target.compute_units)
     """)
-    assert project.run().named("passed") == ["test_open[opencl:0]", "test_open[opencl:1]"]
+    assert project.run().named("passed") == [f"test_open[opencl:{index}]" for index in range(3)]
