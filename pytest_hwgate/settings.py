@@ -87,6 +87,10 @@ class Given(NamedTuple):
             raise InputError(f"{self.source}: {error}") from None
 
 
+def variable_of(name: str) -> str:
+    return f"HWGATE_{name.upper()}"
+
+
 def _nothing(_name: str) -> None:
     return None
 
@@ -102,7 +106,7 @@ def look_up(
     for name, setting in SETTINGS.items():
         value, source = option(name), option_prefix + name.replace("_", "-")
         if value is None and not setting.option_only:
-            source = f"HWGATE_{name.upper()}"
+            source = variable_of(name)
             # CI systems pass an unset matrix value as an empty variable.
             value = os.environ.get(source, "").strip() or None
             if value is None and (from_ini := ini(name)) not in ("", []):
@@ -115,14 +119,14 @@ def look_up(
 
 def _check_variable_names() -> None:
     """A misspelt guard would guard nothing."""
-    known = {f"HWGATE_{n.upper()}": n for n, setting in SETTINGS.items() if not setting.option_only}
+    known = {variable_of(n): n for n, setting in SETTINGS.items() if not setting.option_only}
     for variable in os.environ.keys() - known.keys():
         _, ours, rest = variable.lower().replace("hw_gate", "hwgate").partition("hwgate_")
         if ours and os.environ[variable].strip():
             from difflib import get_close_matches
 
             for name in get_close_matches(rest, known.values(), n=1, cutoff=0.8):
-                raise InputError(f"{variable} is no setting; did you mean HWGATE_{name.upper()}?")
+                raise InputError(f"{variable} is no setting; did you mean {variable_of(name)}?")
 
 
 class Settings:

@@ -9,7 +9,7 @@ import pytest
 
 from .. import current
 from ..hardware.errors import GateError, InputError
-from ..settings import JUDGING, Settings
+from ..settings import JUDGING, Settings, variable_of
 from .config import Configuration
 from .fixture_variables import FixtureVariables
 from .marker_names import MarkerNames, marks_named
@@ -81,7 +81,7 @@ class Session:
     def adopt_earlier_questions(self) -> None:
         """For a conftest that called `hw.meets` before it loaded us, and saw only variables."""
         for name, given in self.settings.given.items():
-            if name in (*JUDGING, "fleet") and given.source != f"HWGATE_{name.upper()}":
+            if name in (*JUDGING, "fleet") and given.source != variable_of(name):
                 raise InputError(
                     f"{given.source} came too late for a conftest that asked about the hardware "
                     "before pytest_plugins loaded the plugin; add `-p hwgate` to addopts"
@@ -142,7 +142,7 @@ class Session:
         marks = marks_named(self.markers.gates, item)
         if not marks and not self.in_use:
             return None
-        return (self._reader or self.reader()).needs_of(item, marks)
+        return self.reader().needs_of(item, marks)
 
     # What `api.Session` asks for.
 

@@ -7,7 +7,7 @@ import os
 import struct
 import sys
 
-from .native import load_first, text
+from .native import load_first, package_folders, text
 from .outcomes import Absent, Broken
 
 TYPE_CHECKING = False
@@ -85,17 +85,14 @@ class Hip:
 
 def _places() -> dict[str, str | None]:
     """Folders, under names that are fit for a report. A copy that is linked by path is first."""
-    from importlib.util import find_spec  # Most machines never get here.
-
     subfolder = "bin" if _WINDOWS else "lib"
     places: dict[str, str | None] = {}
     for package, place, folder in [
         ("torch", "PyTorch's wheel", "lib"),
         ("_rocm_sdk_core", "the rocm-sdk-core wheel", subfolder),
     ]:
-        spec = find_spec(package)  # This imports nothing.
-        if spec and spec.submodule_search_locations:
-            places[place] = os.path.join(next(iter(spec.submodule_search_locations)), folder)
+        if found := package_folders(package):
+            places[place] = os.path.join(found[0], folder)
     places["Python's environment"] = os.path.join(sys.prefix, subfolder)
     places["the library path"] = None
     for variable in ROOT_VARIABLES:

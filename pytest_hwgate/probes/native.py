@@ -57,6 +57,14 @@ def _is_not_installed(name: str, error: str) -> bool:
     return "No such file" in cause or "wrong ELF class" in cause
 
 
+def package_folders(name: str) -> list[str]:
+    """Where a package is, without importing it."""
+    from importlib.util import find_spec  # Most probes never get here.
+
+    spec = find_spec(name)
+    return list(spec.submodule_search_locations or ()) if spec else []
+
+
 def vendor_name(pci_id: int | None, text: str) -> str | None:
     if pci_id in _PCI_VENDORS:
         return _PCI_VENDORS[pci_id]

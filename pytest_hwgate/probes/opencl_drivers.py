@@ -6,10 +6,9 @@ import ctypes
 import os
 import sys
 from importlib.machinery import PathFinder
-from importlib.util import find_spec
 from pathlib import Path
 
-from .native import load_library
+from .native import load_library, package_folders
 from .outcomes import Broken
 
 _SYSTEM_LOADERS = {
@@ -24,7 +23,7 @@ def load_loader() -> ctypes.CDLL | None:
     pyopencl is not imported, since it and NumPy would take most of the probe's time.
     """
     names: list[str] = []
-    if folders := _pyopencl_folders():
+    if folders := package_folders("pyopencl"):
         os.environ["PYOPENCL_HOME"] = folders[0]  # Its loader looks there for drivers from wheels.
         if sys.platform == "win32":
             names += map(str, Path(f"{folders[0]}.libs").glob("opencl*.dll"))
@@ -32,11 +31,6 @@ def load_loader() -> ctypes.CDLL | None:
             names.append(extension.origin)  # A look-up in it reaches the loader that it links.
     names.append(_SYSTEM_LOADERS.get(sys.platform, "libOpenCL.so.1"))
     return next((one for one in map(load_library, names) if hasattr(one, "clGetPlatformIDs")), None)
-
-
-def _pyopencl_folders() -> list[str]:
-    spec = find_spec("pyopencl")
-    return list(spec.submodule_search_locations or ()) if spec else []
 
 
 def installed_drivers() -> list[str]:
@@ -49,7 +43,8 @@ def installed_drivers() -> list[str]:
 def _named_in_icd_files() -> list[str]:
     # A wheel's loader and the system's read /etc. conda's reads its own environment.
     vendors = Path(sys.prefix, "etc/OpenCL/vendors")
-    if not vendors.is_dir() or any(Path(one, ".libs").is_dir() for one in _pyopencl_folders()):
+    wheels_libraries = (Path(folder, ".libs") for folder in package_folders("pyopencl"))
+    if not vendors.is_dir() or any(map(Path.is_dir, wheels_libraries)):
         vendors = Path("/etc/OpenCL/vendors")
     vendors = Path(os.environ.get("OPENCL_VENDOR_PATH") or vendors)
     chosen = os.environ.get("OCL_ICD_VENDORS") or str(vendors)

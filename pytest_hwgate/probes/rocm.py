@@ -76,8 +76,10 @@ def _masks_may_name_one_of(uuids: list[str | None], inner_mask: str) -> bool:
     """Only a mask's first entry decides whether anything is left. In doubt, it names a GPU."""
 
     def names_one(entry: str | None, count: int) -> bool:
-        if entry is None or entry.isdecimal():
-            return entry is None or int(entry) < count
+        if entry is None:
+            return True
+        if entry.isdecimal():
+            return int(entry) < count
         return any(uuid is None or uuid.upper().startswith(entry.upper()) for uuid in uuids)
 
     count = len(uuids)
