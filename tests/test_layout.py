@@ -1,14 +1,13 @@
-"""How `hwgate merge` shows its findings: in a terminal, as Markdown and as a page."""
+"""How `hwgate merge` shows its findings: in a terminal and as Markdown."""
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
 
 import pytest
-from drivers import H100, T4, gpu, need
+from drivers import H100, T4, gpu
 from markdown_it import MarkdownIt
 from records import listed, write_record
 
@@ -165,7 +164,7 @@ def awkward(project):
         def test_y(n): pass
     """)
     text = project.run("--hw-json=record.json", "--hw-report").text
-    text += project.hwgate("merge", "record.json", "--html=out.html", "--markdown=out.md").text
+    text += project.hwgate("merge", "record.json", "--markdown=out.md").text
     return text
 
 
@@ -175,33 +174,3 @@ def test_users_text_stays_text_in_the_terminal_and_markdown(project, awkward):
     assert f"test_suite.py::test_x[{AWKWARD}]" in page.texts
     assert f"test_suite.py::test_y[{AWKWARD}]" in page.texts
     assert not page.tags & {"img", "a", "em", "script"}
-
-
-def in_browser(project, script=""):
-    """The page as it is drawn, after the script has acted on it as a reader would."""
-    browser = need(shutil.which("chromium"), "Chromium")
-    flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", "--disable-quic"]
-    flags += [f"--user-data-dir={project.path}/.browser", *["--no-sandbox"] * (os.geteuid() == 0)]
-    page = (project.path / "out.html").read_text(encoding="utf-8")
-    path = project.write("used.html", page.replace("</body>", f"<script>{script}</script></body>"))
-    dump = project.execute(
-        browser, *flags, "--virtual-time-budget=999", "--dump-dom", path.as_uri()
-    )
-    return Page(dump.stdout)
-
-
-def test_users_text_stays_text_in_a_browser(project, awkward):
-    page = in_browser(project, "document.querySelectorAll('summary').forEach(s => s.click())")
-    assert {f"test_suite.py::test_{name}[{AWKWARD}]" for name in "xy"} <= set(page.texts)
-    assert "FAILED: 3 of 3 gated tests ran on no machine" in page.texts
-    assert "img" not in page.tags
-
-
-def test_search_box_finds_a_test_beyond_the_first_screen(project):
-    write_record(project, "a", {f"t.py::test_{n}": ("skipped", f"env('{n}')") for n in range(300)})
-    project.hwgate("merge", "a.json", "--html=out.html")
-    assert "t.py::test_299" not in in_browser(project).texts
-    typing = "const box = document.querySelector('input'); box.value = ' TEST_299'; box.oninput()"
-    shown = [text for text in in_browser(project, typing).texts if text.startswith("t.py::")]
-    assert shown == ["t.py::test_299"]
