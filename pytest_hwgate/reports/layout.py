@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..hardware.text import counted
 from .record import Test
+
+# How a page colours a section. Its table counts "failing" and "allowed" tests under "nowhere", and
+# leaves "neutral" ones out.
+Look = Literal["failing", "allowed", "passing", "neutral"]
 
 
 class Reason(NamedTuple):
@@ -24,6 +28,7 @@ class Entry(NamedTuple):
     test: Test
     subject: str
     reasons: tuple[Reason, ...]
+    ran: tuple[bool | None, ...] = ()  # On each machine; None where it was not collected.
 
 
 class Function(NamedTuple):
@@ -50,8 +55,14 @@ class Block(NamedTuple):
 class Section(NamedTuple):
     """A titled list of tests."""
 
-    title: str
+    name: str
+    tally: str
     blocks: Sequence[Block]
+    look: Look
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}: {self.tally}"
 
 
 class Table(NamedTuple):
@@ -92,16 +103,17 @@ def tally(entries: Iterable[Entry]) -> str:
     return " and ".join(counted(count, noun) for count, noun in counts if count)
 
 
-def section(title: str, entries: Sequence[Entry]) -> Section:
+def section(name: str, entries: Sequence[Entry], look: Look = "neutral") -> Section:
     """Each function is in one block, and the largest block comes first."""
     cases: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         cases[entry.test.function].append(entry)
     alike: dict[object, list[Function]] = defaultdict(list)
-    for name, own in cases.items():
-        alike[frozenset((case.subject, case.reasons) for case in own)].append(Function(name, own))
+    for function, own in cases.items():
+        likeness = frozenset((case.subject, case.reasons) for case in own)
+        alike[likeness].append(Function(function, own))
     ordered = sorted(alike.values(), key=lambda block: -len(_cases(block)))
-    return Section(f"{title}: {tally(entries)}", list(map(_block, ordered)))
+    return Section(name, tally(entries), list(map(_block, ordered)), look)
 
 
 def _cases(functions: Iterable[Function]) -> list[Entry]:
@@ -140,9 +152,10 @@ def shortened(report: Report, limits: Limits) -> Report:
     sections: list[Section] = []
     room = limits.lines
     # The first section matters most, so it gets all that the others leave of their quarter each.
-    for place, (title, blocks) in reversed(list(enumerate(report.sections))):
-        shown = _cut_blocks(blocks, limits._replace(lines=limits.lines // 4 if place else room))
-        sections.insert(0, Section(title, shown))
+    for place, whole in reversed(list(enumerate(report.sections))):
+        lines = limits.lines // 4 if place else room
+        shown = _cut_blocks(whole.blocks, limits._replace(lines=lines))
+        sections.insert(0, whole._replace(blocks=shown))
         room -= sum(map(_length, shown))
     tables = [table._replace(rows=_cut_rows(table, limits.rows)) for table in report.tables]
     notes = cut(report.notes, limits.rows, "note")

@@ -44,9 +44,9 @@ def _function(function: Function) -> str:
 def _lines(report: Report) -> Iterator[str]:
     yield f"## Hardware coverage {report.verdict}\n"
     yield from (f"- {_code(note)}" for note in report.notes)
-    for title, blocks in report.sections:
-        yield f"\n### {title}"
-        for heading, reasons, functions in blocks:
+    for section in report.sections:
+        yield f"\n### {section.title}"
+        for heading, reasons, functions in section.blocks:
             yield f"\n**{_code(heading)}**\n"
             yield from (f"> {_code(reason)}  " for reason in reasons)
             yield ""

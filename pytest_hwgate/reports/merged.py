@@ -8,12 +8,13 @@ from functools import cache
 
 from ..hardware.text import counted
 from .coverage import Coverage, History, Job, Row, Status
-from .layout import Entry, Reason, Report, Section, Table, section, tally
+from .layout import Entry, Look, Reason, Report, Section, Table, section, tally
 from .machines import hardware_summary
 from .record import Result
 
 _NO_GATE = "(no gate of its own)"
 _FATES = {"error": "errored", "unjudged": "not judged"}
+_LOOKS: dict[Status, Look] = {"nowhere": "failing", "allowed": "allowed", "unjudged": "neutral"}
 
 
 def coverage_report(coverage: Coverage, notes: Sequence[str] = ()) -> Report:
@@ -28,7 +29,7 @@ def coverage_report(coverage: Coverage, notes: Sequence[str] = ()) -> Report:
         _verdict(coverage, listed, verb),
         coverage.is_green,
         [*_notes(coverage), *notes],
-        [section(titles[status], entries) for status, entries in listed.items() if entries],
+        [section(titles[status], own, _LOOKS[status]) for status, own in listed.items() if own],
         [table for table in (_grid(coverage, verb), _machines(coverage)) if table.rows],
     )
 
@@ -36,7 +37,7 @@ def coverage_report(coverage: Coverage, notes: Sequence[str] = ()) -> Report:
 def covered_section(coverage: Coverage) -> list[Section]:
     """The tests that `coverage_report` only counts."""
     entries = _entries(coverage, "ran", "stood in for")
-    return [section("Covered", entries)] if entries else []
+    return [section("Covered", entries, "passing")] if entries else []
 
 
 def fate(result: Result) -> str:
@@ -86,8 +87,12 @@ def _entries(coverage: Coverage, *statuses: Status) -> list[Entry]:
         results = zip(coverage.jobs, history.results, strict=True)
         return tuple(_reason(coverage, job, result, is_collector) for job, result in results)
 
+    @cache
+    def ran(history: History) -> tuple[bool | None, ...]:
+        return tuple(own.outcome in coverage.ran if own else None for own in history.results)
+
     return [
-        Entry(test, _subject(history), reasons(history, test.result.collector))
+        Entry(test, _subject(history), reasons(history, test.result.collector), ran(history))
         for test, history, _ in coverage.with_status(*statuses)
     ]
 

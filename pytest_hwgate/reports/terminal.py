@@ -23,9 +23,9 @@ def terminal_text(report: Report, verbose: bool) -> str:
 def _lines(report: Report, verbose: bool) -> Iterator[str]:
     yield report.verdict
     yield from (f"  {note}" for note in report.notes)
-    for title, blocks in report.sections:
-        yield from _title(title)
-        for heading, reasons, functions in blocks:
+    for section in report.sections:
+        yield from _title(section.title)
+        for heading, reasons, functions in section.blocks:
             yield heading
             yield from (f"  {reason}" for reason in reasons)
             for function in functions:
