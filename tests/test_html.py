@@ -2,13 +2,17 @@
 
 import json
 import os
+import re
 import select
 import shutil
 import subprocess
 
 import pytest
 from drivers import gpu, need
-from records import write_record
+from records import entries, write_record
+
+from pytest_hwgate.reports.html import html
+from pytest_hwgate.reports.layout import Entry, Report, Table, section
 
 
 class Browser:
@@ -157,3 +161,149 @@ def test_search_finds_a_test_beyond_the_first_screen(project, browser):
     assert "t.py::test_299" not in page.functions
     page.search(" TEST_299")
     assert page.functions == ["t.py::test_299"]
+
+
+@pytest.fixture
+def report(project):
+    """Failing gaps, allowed gaps and covered tests, on two machines."""
+    t4 = {f"t.py::test_gemm[fp8-{n}]": ("skipped", "cuda('>=9')", "too old") for n in range(3)}
+    t4 |= {f"t.py::test_gemm[fp4-{n}]": ("skipped", "cuda('>=9')", "flaky") for n in range(2)}
+    t4 |= {f"t.py::test_known[{n}]": ("skipped", "cuda('>=9')", "too old") for n in range(2)}
+    t4 |= {f"t.py::test_copy[{n}]": ("passed", "cuda") for n in ("fp8", "int")}
+    t4 |= {"t.py::test_hip": ("skipped", "rocm", "only cuda is here"), "t.py::test_plain": "passed"}
+    l4 = t4 | {"t.py::test_copy[int]": ("deselected", "cuda")}
+    del l4["t.py::test_hip"]
+    write_record(project, "t4", t4)
+    write_record(project, "l4", l4)
+    return merged(project, "t4.json", "l4.json", "--allow=*test_known", "--allow=rocm")
+
+
+def figures(page):
+    """The table of requirements, without its head."""
+    cells = "[...element.cells].map(cell => cell.innerText)"
+    return page.each("tr:has(td.figure)", cells)
+
+
+def test_whole_page_counts_as_the_terminal_does(project, browser):
+    # The page counts for itself, so as to follow the search.
+    project.suite("def test_plain(): pass")
+    project.suite("pytest.importorskip('missing')", "test_b.py")
+    project.run("--hw-json=a.json")
+    results = {f"t.py::test_x[{n}]": ("skipped", f"env('{n % 5}')", "why") for n in range(1203)}
+    results |= {"t.py::test_y": ("error", "cuda", "broken"), "t.py::test_z": ("failed", "cuda")}
+    write_record(project, "b", results)
+    write_record(project, "c", results | {"t.py::test_x[0]": ("deselected", "env('0')")})
+    run = project.hwgate("merge", "a.json", "b.json", "c.json", "--html=out.html")
+    page = browser.open(project.path / "out.html")
+    assert "1,204 tests and 1 module" in run.text
+    in_terminal = run.text.replace("--", "").partition("Machines")[0]
+    assert page.text.partition("Machines")[0].split() == in_terminal.split()
+
+
+def test_counts_follow_the_search(browser, report):
+    page = browser.open(report)
+    page.search("fp8")
+    assert page.each("h2")[0] == "Ran on no machine: 3 tests"
+    assert page.each("h2")[-1] == "Covered: 1 test"
+    assert "Known gaps" not in page.text
+    assert page.each("h3") == ["3 tests: cuda('>=9')", "1 test: cuda"]
+    assert page.each(".block li") == ["3 skipped on t4, l4: too old", "1 passed on t4, l4"]
+    assert page.functions == ["t.py::test_gemm (3 cases)", "t.py::test_copy[fp8]"]
+    assert figures(page) == [["cuda('>=9')", "0/3", "0/3", "3"], ["cuda", "1/1", "1/1", "0"]]
+    assert page.each("[role=status]")[0].startswith("Found 4 tests.")
+    page.click("t.py::test_gemm (3 cases)")
+    assert page.functions[1:-1] == [f"t.py::test_gemm[fp8-{n}]" for n in range(3)]
+
+
+def test_every_word_matches_an_id_a_requirement_or_a_reason(browser, report):
+    page = browser.open(report)
+    page.search("OLD  >=9 gemm")
+    assert page.functions == ["t.py::test_gemm (3 cases)"]
+    page.search("flaky gemm[fp4-1]")
+    assert page.functions == ["t.py::test_gemm[fp4-1]"]
+    page.search("fp8 flaky")  # Each is true of some case of test_gemm, and both of none.
+    assert page.functions == []
+
+
+def test_search_without_a_match_says_so_and_what_the_page_leaves_out(browser, report):
+    page = browser.open(report)
+    scope = "lists only the tests that hwgate merge checks"
+    assert scope not in page.text
+    for text in ("nonsense", "t.py::test_plain"):
+        page.search(text)
+        assert "No test matches." in page.text
+        assert scope in page.text
+        assert page.each("h2") == ["Machines"]
+    page.search("t.py::test_")  # A search for an ungated test can match others too.
+    assert "No test matches." not in page.text
+    assert scope in page.text
+
+
+COLOUR = "getComputedStyle(element).backgroundColor"
+EDGE = "getComputedStyle(element).borderLeft"
+
+
+def test_allowed_gaps_look_different_from_failing_ones(browser, report):
+    page = browser.open(report)
+    assert len(set(page.each("section:has(.block) h2", COLOUR))) == 3
+    assert len(set(page.each(".block", EDGE))) == 3
+    assert [row[-1] for row in figures(page)] == ["5\n2 allowed", "1 allowed", "0"]
+    failing, allowed, _ = page.each("section:has(.block) h2", COLOUR)
+    assert page.each("td.figure:last-child div", COLOUR)[:3] == [failing, allowed, allowed]
+
+
+def test_neutral_section_is_neither_a_failing_nor_an_allowed_gap(project, browser):
+    write_record(project, "a", {"t.py::test_x": ("skipped", "cuda")})
+    listed = [Entry(entries(project, "a.json")[0], "cuda", (), (False,))]
+    sections = [section(look, listed, look) for look in ("failing", "allowed", "neutral")]
+    table = Table("Figures", ["requirement", "a", "nowhere"], [], has_figures=True)
+    path = project.write("out.html", html(Report("FAILED", False, (), sections, [table]), ()))
+    page = browser.open(path)
+    assert len(set(page.each(".block", EDGE))) == 3
+    assert figures(page) == [["cuda", "0/2", "1\n1 allowed"]]
+
+
+def test_passing_report_shows_nothing_as_failing(project, browser, report):
+    page = browser.open(report)
+    (failing,) = page.each("h1", COLOUR)
+    page.open(merged(project, "t4.json", "--allow=*"))
+    assert page.each("h1")[0].startswith("OK: ")
+    assert failing not in page.each("body *", COLOUR)
+    write_record(project, "plain", {"t.py::test_plain": "passed"})
+    page.open(merged(project, "plain.json"))
+    assert page.each("h1") == ["OK: no test is gated"]
+    assert "No test matches" not in page.text
+
+
+def test_simulated_run_does_not_look_like_coverage(project, browser):
+    write_record(project, "real", {"t.py::a": ("passed", "cuda"), "t.py::b": ("skipped", "rocm")})
+    results = {"t.py::a": ("passed", "cuda"), "t.py::b": ("passed", "rocm")}
+    write_record(project, "fake", results, simulated="b200")
+    page = browser.open(merged(project, "real.json", "fake.json"))
+    assert "fake (simulated)" in page.each("th")
+    assert "1 passed on fake: only a simulation" in page.each("li")
+    assert "simulated as b200, so not coverage" in page.each("td")
+    assert figures(page) == [["rocm", "0/1", "1/1", "1"], ["cuda", "1/1", "1/1", "0"]]
+    never_ran, ran = page.each("td.figure:nth-child(2) div", COLOUR)
+    assert never_ran != ran
+    assert page.each("td.figure:nth-child(3) div", COLOUR) == [never_ran] * 2
+
+
+def test_long_lists_are_drawn_in_batches(project, browser):
+    results = {f"t.py::test_many[{n}]": ("skipped", "cuda", f"why {n}") for n in range(5000)}
+    results |= {f"t.py::test_alike_{n}": ("skipped", "rocm") for n in range(4000)}
+    results |= {f"t.py::test_apart_{n}": ("skipped", f"env('{n}')") for n in range(3000)}
+    write_record(project, "a", results)
+    page = browser.open(merged(project, "a.json"))
+    page.click("t.py::test_many (5,000 cases)")
+    assert len(page.each("body *", "0")) < 1000
+    left = ["4,992 reasons", "4,900 cases", "3,995 functions", "2,992 groups", "2,977 requirements"]
+    assert re.findall(r"Show more \((.*) left\)", page.text) == left
+    page.click("Show more (3,995 functions left)")
+    assert "t.py::test_alike_104" in page.functions
+    page.search("alike_39")
+    assert re.findall(r"Show more \((.*) left\)", page.text) == ["106 functions"]
+    page.click("Show more (106 functions left)")
+    page.click("Show more (6 functions left)")
+    assert len(page.functions) == 111
+    assert "Show more" not in page.text
