@@ -307,3 +307,61 @@ def test_long_lists_are_drawn_in_batches(project, browser):
     page.click("Show more (6 functions left)")
     assert len(page.functions) == 111
     assert "Show more" not in page.text
+
+
+IN_VIEW = """(box => element.contains(document.elementFromPoint(box.left + 1, box.top + 1))
+    && element.contains(document.elementFromPoint(box.right - 2, box.bottom - 2))
+)(element.getBoundingClientRect())"""
+
+
+def test_rows_link_shows_that_requirement_alone(browser, report):
+    page = browser.open(report, width=360)
+    everything = page.text
+    page.click("cuda")
+    assert page.functions == ["t.py::test_copy (2 cases)"]
+    assert figures(page) == [["cuda", "2/2", "1/2", "0"]]
+    assert page.each("#chosen") == ["Only the requirement cuda\nShow all requirements"]
+    assert page.each("#chosen a", IN_VIEW) == [True]
+    page.click("Show all requirements")
+    assert page.text == everything
+    page.click("rocm")
+    page.search("gemm")
+    assert "No test with this requirement matches." in page.text
+    page.click("Show all requirements")
+    assert page.functions == ["t.py::test_gemm (5 cases)"]
+
+
+def test_search_and_requirement_survive_back_and_a_reload(project, browser, report):
+    page = browser.open(report)
+    page.search("f")
+    page.search("fp8 t.py")
+    searched = page.text
+    page.click("cuda('>=9')")
+    chosen = page.text
+    assert page.functions == ["t.py::test_gemm (3 cases)"]
+    page.navigate("Page.reload")
+    assert page.text == chosen
+    assert page.each("input", "element.value") == ["fp8 t.py"]
+    page.open(project.write("elsewhere.html", "<p>Another page</p>"))
+    page.back()
+    assert page.text == chosen
+    page.search("fp4")
+    page.back()  # Typing adds no step to the history.
+    assert page.text == searched
+    assert page.each("input", "element.value") == ["fp8 t.py"]
+
+
+def test_users_text_stays_text_in_the_address(project, browser):
+    awkward = "env('<img src=x>&search=%41+#é')"
+    write_record(project, "a", {"t.py::a": ("skipped", awkward), "t.py::b": ("skipped", "cuda")})
+    page = browser.open(merged(project, "a.json"))
+    page.click(awkward)
+    page.search(awkward)
+    page.navigate("Page.reload")
+    assert page.functions == ["t.py::a"]
+    assert page.each("input", "element.value") == [awkward]
+    assert not page.each("img")
+    page.open(project.path / "out.html", fragment="#requirement=gone%&other")
+    assert "No test with this requirement matches." in page.text
+    page.click("Show all requirements")
+    assert page.functions == ["t.py::a", "t.py::b"]
