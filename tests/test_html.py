@@ -365,3 +365,20 @@ def test_users_text_stays_text_in_the_address(project, browser):
     assert "No test with this requirement matches." in page.text
     page.click("Show all requirements")
     assert page.functions == ["t.py::a", "t.py::b"]
+
+
+@pytest.mark.parametrize("machines", [2, 20])
+def test_nowhere_column_is_in_view_on_a_phone(project, browser, machines):
+    results = {f"t.py::test_{'x' * 99}[{n}]": ("skipped", f"env('{'X' * 99}')") for n in range(3)}
+    names = [f"ubuntu_self_hosted_runner_{n}" for n in range(machines)]
+    for name in names:
+        write_record(project, name, results)
+    path = merged(project, *(f"{name}.json" for name in names), "--allow=*[0]")
+    page = browser.open(path, width=360)
+    page.evaluate("document.querySelector('table').scrollIntoView()")
+    assert page.each("html", "element.scrollWidth - element.clientWidth") == [0]
+    assert page.each(".figure:last-child") == ["nowhere", "2\n1 allowed"]
+    assert page.each(".figure:last-child", IN_VIEW) == [True, True]
+    assert page.each("td.code", IN_VIEW) == [True]
+    page.evaluate("document.querySelector('.scroll').scrollLeft = 1e6")
+    assert page.each("td.figure:nth-last-child(-n+2)", IN_VIEW) == [True, True]
