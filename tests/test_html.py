@@ -345,8 +345,9 @@ def test_search_and_requirement_survive_back_and_a_reload(project, browser, repo
     page.open(project.write("elsewhere.html", "<p>Another page</p>"))
     page.back()
     assert page.text == chosen
+    page.click("cuda('>=9')")
     page.search("fp4")
-    page.back()  # Typing adds no step to the history.
+    page.back()  # Neither of those two adds a step to the history.
     assert page.text == searched
     assert page.each("input", "element.value") == ["fp8 t.py"]
 
