@@ -1,18 +1,10 @@
 """The `module` atom."""
 
-import base64
-import hashlib
 import json
 import os
 
 import pytest
 from drivers import T4
-
-
-def record_line(project, path):
-    data = (project.path / "site" / path).read_bytes()
-    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
-    return f"{path},sha256={digest},{len(data)}\n"
 
 
 def install(project, name, version, files, record=True, **extra):
@@ -21,7 +13,7 @@ def install(project, name, version, files, record=True, **extra):
     for path, text in files.items():
         project.write(f"site/{path}", text)
     if record:
-        project.write(f"{info}/RECORD", "".join(record_line(project, path) for path in files))
+        project.write(f"{info}/RECORD", "".join(f"{path},,\n" for path in files))
     for file, text in extra.items():
         project.write(f"{info}/{file.replace('_dot_', '.')}", text)
     project.env["PYTHONPATH"] = str(project.path / "site")
@@ -63,8 +55,8 @@ def test_stray_folder_is_not_the_package_but_an_installed_namespace_is(project):
     assert outcomes == ["skipped", "passed", "skipped"]
 
 
-def test_version_is_the_owning_distributions(project):
-    install(project, "cupy_cuda12x", "13.4.0", {"cupy/__init__.py": "__version__ = '0'"})
+def test_module_without_a_version_has_that_of_its_distribution(project):
+    install(project, "cupy_cuda12x", "13.4.0", {"cupy/__init__.py": ""})
     install(project, "cupy", "1.0", {"something_else.py": ""})
     install(project, "debian", "2.0", {"legacy.py": ""}, record=False, top_level_dot_txt="legacy")
     project.write("loose.py", "__version__ = '3.1'")
@@ -93,12 +85,19 @@ def test_version_that_cannot_be_compared_is_an_error(project):
     assert modules(project, "plain>=1", "odd>=1", "odd")[0] == ["error", "error", "passed"]
 
 
-def test_pre_release_keeps_pep_440_and_gets_a_hint(project):
+def test_pre_release_is_older_than_its_release_and_gets_a_hint(project):
     project.write("framework.py", "__version__ = '2.5.0a0+git9f17037'")
     specs = [">=2.5", "<2.5", ">=2.5.0.dev0", ">=2.4"]
     outcomes, run = modules(project, *(f"framework{spec}" for spec in specs))
-    assert outcomes == ["skipped", "skipped", "passed", "passed"]
+    assert outcomes == ["skipped", "passed", "passed", "passed"]
     assert "'>=2.5.0.dev0' would admit it" in run.text
+
+
+@pytest.mark.parametrize("version", ["2.5.0+cu128", "2.5.0.post1", "2.5.0rc1"])
+def test_opposite_comparisons_never_both_fail(project, version):
+    project.write("framework.py", f"__version__ = {version!r}")
+    outcomes, _ = modules(project, *(f"framework{sign}2.5" for sign in ("<", ">=", "<=", ">")))
+    assert sorted(outcomes[:2]) == sorted(outcomes[2:]) == ["passed", "skipped"]
 
 
 def test_import_waits_for_the_first_test_that_needs_it_and_for_its_hardware(project):
@@ -175,15 +174,10 @@ def test_distribution_with_no_other_module_to_offer_is_a_skip(project):
     assert modules(project, "toolkit", "kernels")[0] == ["skipped"] * 2
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_version_of_a_package_that_two_distributions_install_is_that_of_its_files(project, order):
-    builds = [("triton", "3.1"), ("pytorch_triton_xpu", "3.4")][::order]
-    for name, version in builds:
-        files = {"triton/__init__.py": "", "triton/backend.py": f"# {version}", f"{name}.txt": ""}
-        install(project, name, version, files)
-    (_, overwritten), (_, on_disk) = builds
-    outcomes, _ = modules(project, f"triton=={on_disk}", f"triton=={overwritten}")
-    assert outcomes == ["passed", "skipped"]
+@pytest.mark.parametrize("in_metadata", ["0.0.0", "", "2.1"])
+def test_modules_own_version_comes_before_the_metadata(project, in_metadata):
+    install(project, "kern", in_metadata, {"kern/__init__.py": "__version__ = '2.8.3'"})
+    assert modules(project, "kern>=2.5")[0] == ["passed"]
 
 
 def test_placeholder_from_a_conftest_is_not_the_package(project):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -10,6 +11,9 @@ from .errors import InputError
 
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
+    from packaging.version import Version
+
+_ORDERINGS = {"<": operator.lt, ">": operator.gt}
 
 
 def specifier(what: str, value: object) -> str:
@@ -31,6 +35,18 @@ def specifier_set(spelled: str) -> SpecifierSet | None:
         return SpecifierSet(spelled, prereleases=True)
     except InvalidSpecifier:
         return None
+
+
+def version_matches(version: Version, spelled: str) -> bool:
+    """By plain ordering. Under PEP 440, 2.5.0a0 would be neither ">=2.5" nor "<2.5"."""
+    from packaging.version import Version
+
+    return all(
+        _ORDERINGS[clause.operator](Version(version.public), Version(clause.version))
+        if clause.operator in _ORDERINGS
+        else clause.contains(version, prereleases=True)
+        for clause in specifier_set(spelled) or ()
+    )
 
 
 @lru_cache(maxsize=4096)

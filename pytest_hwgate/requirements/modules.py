@@ -12,14 +12,18 @@ from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from ..hardware.errors import GateError, InputError
 from ..hardware.text import required_text
-from ..hardware.versions import specifier, specifier_set
+from ..hardware.versions import specifier, version_matches
 from . import arguments, distributions, placeholders, user_code
 from .logic import Cost, Requirement, all_of
 from .software import SoftwareAtom
 from .verdict import Evidence, SoftwareChecks
+
+if TYPE_CHECKING:
+    from packaging.version import Version
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,25 +50,28 @@ class Module(SoftwareAtom):
         imported = software.once(key, lambda: _import(self.name))
         if imported is None:
             return False, f"{self.name} is not installed"
-        wanted = specifier_set(self.spec) if self.spec else None
-        if wanted is None:
+        if not self.spec:
             return True, f"{self.name} is installed"
-        from packaging.version import InvalidVersion, Version
-
-        spelled = software.once(
-            ("version", self.name), lambda: distributions.version_of(self.name, imported)
-        )
-        try:
-            version = Version(spelled or "")
-        except InvalidVersion:
-            problem = f"the version {spelled!r}, which is not PEP 440" if spelled else "no version"
-            raise GateError(f"{self} cannot be judged: {self.name} has {problem}") from None
+        spelled, version = software.once(("version", self.name), lambda: self._version(imported))
         found = f"{self.name} is {spelled}"
-        if version in wanted:
+        if version_matches(version, self.spec):
             return True, found
-        if version.is_prerelease and version.base_version in wanted:
+        if version.is_prerelease and version_matches(
+            type(version)(version.base_version), self.spec
+        ):
             found += f", a pre-release; '>={version.base_version}.dev0' would admit it"
         return False, found
+
+    def _version(self, imported: ModuleType) -> tuple[str, Version]:
+        from packaging.version import InvalidVersion, Version
+
+        problem = "no version"
+        for spelled in filter(None, distributions.stated_versions(self.name, imported)):
+            try:
+                return spelled, Version(spelled)
+            except InvalidVersion:
+                problem = f"the version {spelled!r}, which is not PEP 440"
+        raise GateError(f"the version of {self.name} cannot be judged: it has {problem}")
 
 
 def module(*specs: str) -> Requirement:
