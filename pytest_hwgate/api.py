@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import inspect
 import linecache
+import os
 import sys
 from types import FrameType
-from typing import Any, NoReturn, Protocol
+from typing import Any, Protocol
 
-from . import current
+from . import child_log, current
 from .hardware.errors import InputError
 from .hardware.machine import Machine
 from .hardware.target import Target
 from .hardware.target_list import TargetSpec
 from .requirements.logic import Requirement
-from .requirements.verdict import Verdict
 from .settings import Settings, look_up
 from .testbed import Testbed, detect_machine
 
@@ -22,11 +22,11 @@ from .testbed import Testbed, detect_machine
 class Session(Protocol):
     """A pytest session, or the one that stands in outside pytest."""
 
-    def read_machine(self) -> Testbed:
+    def read_machine(self, caller: FrameType) -> Testbed:
         """For code that looks at the devices itself, and so may depend on anything about them."""
 
-    def ask(self, value: Requirement | str, required: bool) -> Verdict: ...
-    def skip(self, reason: str) -> NoReturn: ...
+    def meets(self, value: Requirement | str, caller: FrameType) -> bool: ...
+    def require(self, value: Requirement | str, reason: str, caller: FrameType) -> None: ...
 
 
 def _session() -> Session:
@@ -37,17 +37,15 @@ def _session() -> Session:
 def meets(requirement: Requirement | str) -> bool:
     """Whether the requirement is met. In a test with a device case, by that device."""
     __tracebackhide__ = True
-    return _session().ask(requirement, required=False).status == "met"
+    return _session().meets(requirement, sys._getframe(1))
 
 
 def require(requirement: Requirement | str, *, reason: str = "") -> None:
     """Skips the test, fixture or module unless the requirement is met."""
     __tracebackhide__ = True
-    if _is_decorator(sys._getframe(1)):
+    if _is_decorator(caller := sys._getframe(1)):
         raise InputError("hw.require is a statement; as a decorator, write @hw.gate(...)")
-    verdict = _session().ask(requirement, required=True)
-    if verdict.status != "met":
-        _session().skip((verdict._replace(note=reason) if reason else verdict).reason())
+    _session().require(requirement, reason, caller)
 
 
 def _is_decorator(caller: FrameType) -> bool:
@@ -59,13 +57,14 @@ def _is_decorator(caller: FrameType) -> bool:
 def detect() -> Machine:
     """This machine, probed now. Within pytest it is the session's machine."""
     if current.sessions:
-        return _session().read_machine().machine
+        return _session().read_machine(sys._getframe(1)).machine
+    child_log.append(os.environ.get(child_log.VARIABLE), None)
     return detect_machine(Settings(look_up()))
 
 
 def enabled_targets() -> list[Target]:
     """A Target for each listed target that this machine has."""
-    testbed = _session().read_machine()
+    testbed = _session().read_machine(sys._getframe(1))
     specs = testbed.machine.targets.specs
     testbed.start({spec.kind for spec in specs})
     found = (testbed.look_for(spec).target for spec in specs)
@@ -77,7 +76,7 @@ def device_enabled(target: Any) -> bool:
 
     It is given as a string, a dict, a Target, or any object with `.kind.name`.
     """
-    testbed = _session().read_machine()
+    testbed = _session().read_machine(sys._getframe(1))
     asked = TargetSpec.parse(target, testbed.kinds)
     listed = [spec for spec in testbed.machine.targets.specs if spec.kind == asked.kind]
     for entry in listed or [TargetSpec(asked.kind)]:

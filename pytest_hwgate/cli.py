@@ -7,18 +7,20 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 
 from .hardware.errors import InputError
 from .hardware.files import descriptor_of, matching_files, write_atomically
 from .hardware.profiles import profile_text
-from .reports.coverage import Coverage
+from .reports.coverage import Coverage, Policy
 from .reports.diff import diff_report
 from .reports.html import html
 from .reports.machines import machine_lines
 from .reports.markdown import markdown
 from .reports.merged import coverage_report, covered_section
-from .reports.record_file import read_records
+from .reports.record import Record
+from .reports.record_file import joined, read_records, record_names
 from .reports.terminal import terminal_text
 from .settings import Settings, look_up
 from .testbed import detect_machine
@@ -49,10 +51,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="GLOB",
         help="a known gap, by test id or requirement; * and ? are wildcards; may be repeated",
     )
+    merge.add_argument(
+        "--allow-reason",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="known gaps, by a skip reason that is not a gate's own; may be repeated",
+    )
+    merge.add_argument("--all", action="store_true", help="any test that ran nowhere is a gap")
     merge.set_defaults(run=_merge)
 
     diff = commands.add_parser("diff", help="compare the ids and outcomes of two runs")
-    diff.add_argument("before", type=Path, metavar="BEFORE", help="a record from --hw-json")
+    diff.add_argument(
+        "before",
+        type=Path,
+        metavar="BEFORE",
+        help="a record, or a folder or pattern of a run's shards",
+    )
     diff.add_argument("after", type=Path, metavar="AFTER", help="another")
     diff.set_defaults(run=_diff)
 
@@ -85,12 +100,14 @@ def _detect(options: argparse.Namespace) -> tuple[str, int]:
 def _merge(options: argparse.Namespace) -> tuple[str, int]:
     paths = matching_files(options.records)
     outputs = [path for path in (options.html, options.markdown) if path]
-    taken = {path.resolve() for path in paths}
+    taken = set(map(os.path.realpath, paths))
     for path in outputs:
-        if path.resolve() in taken or path.suffix.lower() == ".json":
+        if os.path.realpath(path) in taken or path.suffix.lower() == ".json":
             raise InputError(f"will not write a report over {path}; give it a path of its own")
-        taken.add(path.resolve())
-    coverage = Coverage(read_records(paths), options.allow)
+        taken.add(os.path.realpath(path))
+    coverage = Coverage(
+        read_records(paths), Policy(options.all, options.allow, options.allow_reason)
+    )
     report = coverage_report(coverage)
     if options.html:
         write_atomically(options.html, html(report, covered_section(coverage)))
@@ -102,5 +119,10 @@ def _merge(options: argparse.Namespace) -> tuple[str, int]:
 
 
 def _diff(options: argparse.Namespace) -> tuple[str, int]:
-    report = diff_report(*read_records([options.before, options.after]))
+    sides = [options.before, options.after]
+    report = diff_report(*map(_whole_run, sides, record_names(sides)))
     return terminal_text(report, options.verbose), 0 if report.is_green else 1
+
+
+def _whole_run(pattern: Path, name: str) -> Record:
+    return reduce(joined, read_records(matching_files([pattern])))._replace(name=name)

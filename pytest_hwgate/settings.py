@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -113,20 +114,30 @@ def look_up(
                 value, source = from_ini, f"the ini key hwgate_{name}"
         if value is not None:
             values = value if isinstance(value, list) else [value]
-            found[name] = Given([str(one) for one in values], source)
+            found[name] = Given([_unquoted(str(one)) for one in values], source)
     return found
+
+
+def _unquoted(text: str) -> str:
+    """Ini files and docker's --env-file keep the quotes that a shell would remove."""
+    quoted = re.fullmatch(r"""\s*(?:"([^"]*)"|'([^']*)')\s*""", text)
+    return quoted[1] or quoted[2] or "" if quoted else text
+
+
+def nearest_setting(name: str) -> str | None:
+    from difflib import get_close_matches
+
+    known = [own for own, setting in SETTINGS.items() if not setting.option_only]
+    return next(iter(get_close_matches(name, known, n=1, cutoff=0.8)), None)
 
 
 def _check_variable_names() -> None:
     """A misspelt guard would guard nothing."""
-    known = {variable_of(n): n for n, setting in SETTINGS.items() if not setting.option_only}
-    for variable in os.environ.keys() - known.keys():
+    known = {variable_of(name) for name, setting in SETTINGS.items() if not setting.option_only}
+    for variable in os.environ.keys() - known:
         _, ours, rest = variable.lower().replace("hw_gate", "hwgate").partition("hwgate_")
-        if ours and os.environ[variable].strip():
-            from difflib import get_close_matches
-
-            for name in get_close_matches(rest, known.values(), n=1, cutoff=0.8):
-                raise InputError(f"{variable} is no setting; did you mean {variable_of(name)}?")
+        if ours and os.environ[variable].strip() and (name := nearest_setting(rest)):
+            raise InputError(f"{variable} is no setting; did you mean {variable_of(name)}?")
 
 
 class Settings:

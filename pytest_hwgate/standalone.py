@@ -8,11 +8,13 @@ import os
 import unittest
 from functools import cache
 from pathlib import Path
-from typing import NoReturn
+from types import FrameType
+from typing import NamedTuple
 
-from .hardware.errors import InputError
+from . import child_log
+from .hardware.errors import GateError, InputError
 from .registry import Registry
-from .requirements.logic import Requirement
+from .requirements.logic import Requirement, as_requirement
 from .requirements.verdict import Verdict
 from .settings import INHERITED_VARIABLE, Given, Settings, look_up
 from .testbed import Testbed
@@ -29,15 +31,56 @@ class StandaloneSession:
             raise InputError(problem)
         atexit.register(self._testbed.detector.cancel_all_but)
 
-    def read_machine(self) -> Testbed:
-        return self._testbed
-
-    def ask(self, value: Requirement | str, required: bool) -> Verdict:
+    def judge(self, value: Requirement | str) -> Verdict:
         return self._testbed.answer(self._testbed.requirement(value), self._testbed.evidence())
 
-    def skip(self, reason: str) -> NoReturn:
+    def read_machine(self, _caller: FrameType) -> Testbed:
+        _tell_pytest(None)
+        return self._testbed
+
+    def meets(self, value: Requirement | str, _caller: FrameType | None) -> bool:
+        is_met = False
+        try:
+            is_met = self.judge(value).status == "met"
+            return is_met
+        finally:
+            _tell_pytest(value, is_met)
+
+    def require(self, value: Requirement | str, reason: str, caller: FrameType | None) -> None:
         __tracebackhide__ = True
-        raise unittest.SkipTest(reason)
+        judge_gate(value, reason).enforce()
+
+    def enforce_gate(self, _mark: object, value: Requirement | str, reason: str) -> None:
+        self.require(value, reason, None)
 
 
 session = cache(StandaloneSession)
+
+
+class Judgement(NamedTuple):
+    """What a requirement came to, to be acted on when the gated code is called."""
+
+    requirement: Requirement | str
+    skip_reason: str = ""
+    fault: GateError | InputError | None = None
+
+    def enforce(self) -> None:
+        __tracebackhide__ = True
+        _tell_pytest(self.requirement, not (self.skip_reason or self.fault))
+        if self.fault:
+            raise type(self.fault)(str(self.fault))
+        if self.skip_reason:
+            raise unittest.SkipTest(self.skip_reason)
+
+
+def judge_gate(requirement: Requirement | str, reason: str) -> Judgement:
+    try:
+        verdict = session().judge(requirement)
+    except (GateError, InputError) as fault:
+        return Judgement(requirement, fault=fault)
+    return Judgement(requirement, "" if verdict.status == "met" else verdict.reason(reason))
+
+
+def _tell_pytest(value: Requirement | str | None, is_met: bool = False) -> None:
+    if path := os.environ.get(child_log.VARIABLE):
+        child_log.append(path, None if value is None else str(as_requirement(value)), is_met)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,12 +16,22 @@ from .hardware.target import Target
 from .hardware.target_list import TargetList, TargetSpec, parse_targets
 from .probes.detector import Detector, variables_of
 from .registry import Registry
-from .requirements.cases import judge_target
+from .requirements.cases import DeviceCase, judge_target
 from .requirements.devices import DeviceAtom
-from .requirements.logic import NO_REQUIREMENT, Atom, Requirement, Text, as_requirement, either
+from .requirements.logic import (
+    NO_REQUIREMENT,
+    Atom,
+    Cost,
+    Requirement,
+    Text,
+    as_requirement,
+    either,
+)
 from .requirements.text_form import parse, vocabulary
 from .requirements.verdict import Evidence, SoftwareChecks, Verdict
 from .settings import FRAMEWORKS, Settings
+
+_SECONDS_FOR_MEMORY = 3  # A driver frees a process's memory a moment after that has ended.
 
 
 class Testbed:
@@ -45,6 +56,8 @@ class Testbed:
         self.names = vocabulary(registry.kinds, registry.facts)
         self._parse = cache(lambda text: parse(text, self.names).replace_atoms(self._read_atom))
         self._settings = settings
+        self._most_free: dict[Target, int] = {}
+        self._seconds_to_wait = _SECONDS_FOR_MEMORY
         self._seen_by, self._build_of = cache(self._as_seen_by), cache(read_build)
 
         targets = TargetList.default(self.kinds, settings.framework)
@@ -116,12 +129,38 @@ class Testbed:
             reading = readings[device.kind][device.index]
             if isinstance(reading, str):
                 raise DriverError(f"the free memory of {device} cannot be read: {reading}")
+            if reading is not None:
+                self._most_free[device] = max(reading, self._most_free.get(device, 0))
             return reading
 
         def seen_by(framework: str) -> Machine:
             return replace(self._seen_by(framework), found=machine.found)
 
         return Evidence(machine, self.software, free_memory, seen_by=seen_by)
+
+    def evidence_for_a_gate(
+        self, requirement: Requirement, judge: Callable[[Evidence], Verdict]
+    ) -> Evidence:
+        """Waits for memory that was free earlier in this run, and raises if it stays taken."""
+        deadline = time.monotonic() + self._seconds_to_wait
+        while True:
+            evidence = self.evidence()
+            if requirement.cost() is not Cost.FREE_MEMORY:
+                return evidence
+            verdict = judge(evidence)
+            if verdict.status == "met":
+                self._seconds_to_wait = _SECONDS_FOR_MEMORY
+            at_best = evidence._replace(free_memory=self._most_free.get)
+            if verdict.status != "unmet" or judge(at_best).status != "met":
+                return evidence
+            if time.monotonic() >= deadline:
+                self._seconds_to_wait = 0  # Each of the next tests would wait as vainly.
+                raise GateError(
+                    f"{verdict.reason()}, though it had enough earlier in this run. Free what "
+                    "earlier tests hold, as with gc.collect() and torch.cuda.empty_cache() in a "
+                    "fixture; if other workers use the device, mark this test hw_exclusive"
+                )
+            time.sleep(0.2)
 
     def fleet_evidence(self) -> list[Evidence]:
         """One per profile. Software, and kinds that no profile describes, are not judged."""
@@ -179,6 +218,20 @@ class Testbed:
         """From now on a changed variable does not count, and no superseded probe runs on."""
         self.detector.freeze(environ)
         self.detector.cancel_all_but(map(self.probe_of, self.kinds))
+
+    def devices_in_brief(self) -> dict[str, str]:
+        """By kind, for those that a profile describes or that the run has asked about."""
+        from .reports.machines import in_brief
+
+        asked = self.machine.found if self.machine.simulated else self.detector.kinds_asked_about()
+        runtimes = (self.machine.runtime_even_if_unlisted(k) for k in self.kinds if k in asked)
+        return {runtime.kind: in_brief(runtime) for runtime in runtimes}
+
+    def has_what_the_build_lacks(self, case: DeviceCase) -> bool:
+        """Whether the machine has a device for this case that the framework's build cannot use."""
+        lacks = case.machine_in(self.evidence()).build_lacks
+        runtimes = (self._bare.runtime(kind) for kind in case.kinds() if kind in lacks)
+        return any(runtime.state in ("available", "broken") for runtime in runtimes)
 
     def probe_of(self, kind: str) -> tuple[Kind, Mapping[str, str]]:
         machine = self.machine

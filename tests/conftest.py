@@ -51,7 +51,7 @@ class Project:
         self.vendors.mkdir()
         self.launcher = [sys.executable]
         self.log = path / ".log"
-        inherited = ("HWGATE_", "PYTEST_", "COV_", *drivers.DRIVER_VARIABLES)
+        inherited = ("HWGATE_", "PYTEST_", "COV_", "RANK", "WORLD_", *drivers.DRIVER_VARIABLES)
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(inherited)}
         self.env |= {
             "PYTEST_ADDOPTS": " ".join(f"-p no:{name}" for name in INSTALLED_PLUGINS),
@@ -90,6 +90,12 @@ class Project:
 
     def ini(self, *lines):
         self.write("pytest.ini", "\n".join(["[pytest]", *lines]))
+
+    def enable(self, *plugins):
+        for name in plugins:
+            self.env["PYTEST_ADDOPTS"] = self.env["PYTEST_ADDOPTS"].replace(f"-p no:{name}", "")
+            if name not in INSTALLED_PLUGINS:
+                self.env["PYTHONPATH"] = str(drivers.software(f"plugins/{name}"))
 
     def search_first(self, folder):
         folders = [str(folder), self.env.get("LD_LIBRARY_PATH")]

@@ -71,5 +71,5 @@ def vulkan_icd(driver):
 def software(path):
     """A part of the vendors' own software."""
     need_linux()
-    need((SOFTWARE / path).exists(), f"{path} (run .ci/install-gpu-software)")
+    need((SOFTWARE / path).exists(), f"{path} (run .ci/run)")
     return (SOFTWARE / path).absolute()

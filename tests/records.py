@@ -2,8 +2,11 @@
 
 import re
 
+from drivers import H100, T4
+
 from pytest_hwgate.reports.record import Record, Result, Test
-from pytest_hwgate.reports.record_file import read_records, record_text
+from pytest_hwgate.reports.record_file import read_records
+from pytest_hwgate.reports.record_writer import record_text
 
 
 def entries(project, name="record.json"):
@@ -31,9 +34,19 @@ def listed(text, title="(?:Ran|Would run) on no machine"):
     return {line for line in lines if not line.endswith(" cases)")}
 
 
-def nowhere(project, *records):
+def nowhere(project, *records, args=()):
     """The names of the tests and modules that a merge of these records lists."""
-    run = project.hwgate("merge", "-v", *(f"{name}.json" for name in records))
+    run = project.hwgate("merge", "-v", *args, *(f"{name}.json" for name in records))
     names = {nodeid.rpartition("::")[2] for nodeid in listed(run.text)}
     assert run.code == (1 if names else 0)
     return names
+
+
+def on_t4_then_h100(project, *args, between=lambda: None):
+    """The names of the tests that the H100 job left out, and its run."""
+    project.cuda(T4)
+    project.run("--hw-json=t4.json", *args)
+    between()
+    project.cuda(H100)
+    run = project.run("--hw-json=record.json", "--hw-covered-by=t4.json", *args)
+    return {t.id.rpartition("::")[2] for t in entries(project) if t.result.covered_by}, run

@@ -1,6 +1,7 @@
 """Gates beside popular plugins and pytest's less common modes."""
 
 import os
+from xml.etree import ElementTree
 
 import pytest
 from drivers import H100
@@ -18,7 +19,7 @@ EXPECTED = {
 @pytest.fixture
 def mixed(project):
     project.cuda(H100)
-    project.env["PYTEST_ADDOPTS"] = ""
+    project.enable("randomly", "hypothesispytest", "pytest_cov", "timeout", "rerunfailures")
     project.suite("""
         @pytest.mark.requires_cuda
         def test_runs(): pass
@@ -108,3 +109,42 @@ def test_nothing_is_written_to_a_read_only_project(mixed):
         mixed.path.chmod(0o755)
     assert run.outcomes == EXPECTED
     assert set(os.listdir(mixed.path)) == before  # For root, whom the mode does not stop.
+
+
+def test_cooperative_coroutine_does_not_run_where_its_gate_is_not_met(project):
+    project.enable("pytest-asyncio-cooperative")
+    project.cuda(H100, driver=803)
+    project.suite("""
+        @pytest.mark.parametrize("kind", [
+            pytest.param(kind, marks=pytest.mark.requires_hw(kind))
+            for kind in ("cpu", "rocm", "cuda")
+        ])
+        @pytest.mark.asyncio_cooperative
+        async def test_x(kind): open(kind, "w").close()
+    """)
+    assert list(project.run().outcomes.values()) == ["passed", "skipped", "error"]
+    assert [kind for kind in ("cpu", "rocm", "cuda") if (project.path / kind).exists()] == ["cpu"]
+
+
+def junit(project, *args):
+    project.run("--junitxml=junit.xml", *args)
+    suite = ElementTree.parse(project.path / "junit.xml").find("testsuite")
+    return suite, {one.get("name"): one.get("value") for one in suite.iter("property")}
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_junit_names_the_devices_and_a_simulation(mixed, workers):
+    assert junit(mixed, workers)[1]["hwgate.cuda"] == "NVIDIA H100 80GB HBM3 (9.0)"
+    assert junit(mixed, workers, "--hw-as=t4")[1]["hwgate.simulated"] == "t4"
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_failed_guard_is_an_error_in_junit(mixed, workers):
+    suite, _ = junit(mixed, workers, "--hw-require=rocm")
+    assert suite.get("errors") == "1"
+    assert "--hw-require is not met: rocm" in suite.find("testcase/error").text
+
+
+def test_junit_of_an_unrelated_suite_gains_nothing(project):
+    project.write("test_plain.py", "def test_x(): pass")
+    assert junit(project)[1] == {}

@@ -5,19 +5,9 @@ from pathlib import Path
 
 import pytest
 from drivers import H100, T4
-from records import entries, listed, nowhere, outcomes, write_record
+from records import listed, nowhere, on_t4_then_h100, outcomes
 
 COVERED = "--hw-covered-by=t4.json"
-
-
-def on_t4_then_h100(project, *args, between=lambda: None):
-    """The names of the tests that the H100 job left out, and its run."""
-    project.cuda(T4)
-    project.run("--hw-json=t4.json", *args)
-    between()
-    project.cuda(H100)
-    run = project.run("--hw-json=record.json", COVERED, *args)
-    return {t.id.rpartition("::")[2] for t in entries(project) if t.result.covered_by}, run
 
 
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
@@ -35,9 +25,9 @@ def test_dear_runner_runs_only_what_the_cheap_one_could_not(project, workers):
         def test_target(target): pass
     """)
     left_out, run = on_t4_then_h100(project, workers)
-    assert left_out == {"test_ungated", "test_any_gpu", "test_target[cpu]", "test_target[cuda]"}
-    assert run.outcomes == {"test_hopper": "passed"}
-    assert "hwgate: left out 4 tests that passed elsewhere (4 in t4)" in run.text
+    assert left_out == {"test_ungated", "test_any_gpu", "test_target[cpu]"}
+    assert run.outcomes == {"test_hopper": "passed", "test_target[cuda]": "passed"}
+    assert "hwgate: left out 3 tests that passed elsewhere (3 in t4)" in run.text
     assert nowhere(project, "t4", "record") == set()
     assert nowhere(project, "record") == left_out
     assert "found a pass in t4" in project.hwgate("merge", "record.json").text
@@ -46,9 +36,6 @@ def test_dear_runner_runs_only_what_the_cheap_one_could_not(project, workers):
 DOUBTS = """
     import os
     ON_T4 = "T4" in os.environ["STANDIN_GPUS"]
-
-    @pytest.fixture(scope="module")
-    def asks_once(): return hw.meets("cuda('>=9')")
 
     @pytest.fixture
     def bad_teardown():
@@ -68,8 +55,6 @@ DOUBTS = """
     def test_teardown(bad_teardown): pass
     def test_meets(): hw.meets("cuda('>=9')")
     def test_meets_no_longer(): hw.meets("cuda('<8')")
-    def test_fixture_first(asks_once): pass
-    def test_fixture_second(asks_once): pass
     def test_lambda(): hw.meets(hw.cuda(where=lambda device: device.compute_units > 100))
     def test_hardware(hardware): pass
     def test_lists(): hw.enabled_targets()
@@ -100,42 +85,6 @@ def test_any_doubt_keeps_the_test(project, workers):
     assert set(run.outcomes) == set(outcomes(project, "t4.json")) - left_out
 
 
-@pytest.mark.parametrize("asker", ["conftest.py", "helper.py"])
-def test_question_asked_on_import_counts_for_every_file_that_may_use_it(project, asker):
-    project.write("helper.py", "")
-    project.suite("NEW = hw.meets('cuda(\">=9\")')", name=asker)
-    for name in "ab":
-        project.suite(f"import helper\ndef test_{name}(): pass", name=f"test_{name}.py")
-    left_out, run = on_t4_then_h100(project)
-    assert left_out == set()
-    assert (
-        "kept 2 tests that passed elsewhere: it depends on cuda('>=9'), which has another"
-        in run.text
-    )
-
-
-def test_question_of_a_wider_fixture_counts_for_every_test_that_uses_it(project):
-    fixture = "@pytest.fixture(scope='{}')\ndef model(): {}\n"
-    project.suite(fixture.format("session", """hw.meets("cuda('>=9')")"""), name="conftest.py")
-    project.suite("def test_first(model): pass", name="test_a.py")
-    project.suite(
-        fixture.format("module", "hw.require('rocm')") + "def test_amd(model): pass",
-        name="test_b.py",
-    )
-    project.suite("""
-        def test_after_a_namesake(model): pass
-        def test_asks_at_run_time(request): request.getfixturevalue("model")
-        def test_without(): pass
-
-        class TestOwn:
-            @pytest.fixture
-            def model(self): pass
-            def test_own(self, model): pass
-    """)
-    assert on_t4_then_h100(project)[0] - {"test_own"} == {"test_without"}
-    assert [t.id for t in entries(project) if t.result.requirement] == ["test_b.py::test_amd"]
-
-
 def test_new_test_and_changed_requirement_are_kept(project):
     suite = "@pytest.mark.requires_hw({!r})\ndef test_changed(): pass\n"
     suite += "@pytest.mark.requires_hw({!r})\ndef test_reordered(): pass\n"
@@ -144,10 +93,13 @@ def test_new_test_and_changed_requirement_are_kept(project):
     assert on_t4_then_h100(project, between=lambda: project.suite(after))[0] == {"test_reordered"}
 
 
-def test_pass_that_needed_a_rerun_is_a_doubt(project):
+@pytest.mark.parametrize(
+    ("plugin", "args"), [("rerunfailures", ["--reruns=1"]), ("flaky", ["--force-flaky"])]
+)
+def test_pass_that_needed_a_rerun_is_a_doubt(project, plugin, args):
     project.suite("runs = []\ndef test_x():\n    runs.append(1)\n    assert len(runs) > 1")
-    project.env["PYTEST_ADDOPTS"] = project.env["PYTEST_ADDOPTS"].replace("-p no:rerunfailures", "")
-    assert on_t4_then_h100(project, "--reruns=1")[0] == set()
+    project.enable(plugin)
+    assert on_t4_then_h100(project, *args)[0] == set()
     assert outcomes(project, "t4.json") == {"test_x": "passed"}
 
 
@@ -171,27 +123,29 @@ def test_subtest_that_did_not_pass_is_a_doubt(project):
 
 
 def test_failure_in_one_record_outweighs_a_pass_in_another(project):
-    project.suite("def test_x(): pass\ndef test_y(): pass")
-    write_record(
-        project, "a", {"test_suite.py::test_x": "passed", "test_suite.py::test_y": "passed"}
-    )
-    write_record(
-        project, "b", {"test_suite.py::test_x": "failed", "test_suite.py::test_y": "skipped"}
-    )
+    project.suite("""
+        import os
+        def test_x(): assert "BAD" not in os.environ
+        def test_y(): "BAD" in os.environ and pytest.skip()
+    """)
+    project.run("--hw-json=a.json")
+    project.run("--hw-json=b.json", BAD="1")
     for spelling in (["=a.json, b.json"], ["=b.json", "=a.json"], ["=?.json"]):
         run = project.run(*(f"--hw-covered-by{text}" for text in spelling))
         assert run.outcomes == {"test_x": "passed"}
     assert project.run(HWGATE_COVERED_BY="a.json;b.json").outcomes == {"test_x": "passed"}
 
 
-def test_simulated_record_and_format_1_vouch_for_nothing(project):
+@pytest.mark.parametrize("version", [1, 2])
+def test_simulated_record_and_older_formats_vouch_for_nothing(project, version):
     project.suite("def test_ungated(): pass")
     project.run("--hw-json=fake.json", "--hw-as=t4")
-    shutil.copy(Path(__file__).with_name("samples") / "record-v1.json", project.path / "old.json")
+    sample = Path(__file__).with_name("samples") / f"record-v{version}.json"
+    shutil.copy(sample, project.path / "old.json")
     run = project.run("--hw-covered-by=fake.json,old.json")
     assert run.outcomes == {"test_ungated": "passed"}
     assert "fake is simulated" in run.text
-    assert "old has format 1" in run.text
+    assert f"old has format {version}" in run.text
 
 
 def test_broken_driver_is_not_hidden(project):
@@ -216,18 +170,20 @@ def test_run_that_this_option_alone_left_empty_exits_0(project, workers):
 def test_left_out_case_needs_a_run_of_its_own(project):
     project.suite("def test_x(target): pass")
     project.run("--hw-json=cpu.json")
-    on_t4_then_h100(project)
+    project.cuda(T4)
+    project.run("--hw-json=t4.json")
+    project.run("--hw-json=record.json", COVERED)
     assert nowhere(project, "cpu", "record") == {"test_x[cuda]"}
 
 
 def test_unlike_workers_keep_what_any_of_them_doubts(project):
     project.suite("""
         def test_plain(): pass
-        def test_asks(): assert hw.meets("cuda") in (True, False)
+        def test_asks(): assert hw.meets("cuda('>=9')") in (True, False)
     """)
+    project.cuda(T4, H100)
     project.run("--hw-json=t4.json")
-    project.cuda(H100)
-    workers = [f"--tx=popen//env:CUDA_VISIBLE_DEVICES={mask}" for mask in ("-1", "0")]
+    workers = [f"--tx=popen//env:CUDA_VISIBLE_DEVICES={mask}" for mask in ("0", "1")]
     run = project.run(COVERED, "-d", *workers, "--hw-json=record.json")
     assert (run.code, run.distributed) == (0, [("gw1", "PASSED", "test_asks")])
     assert "left out 1 test " in run.text
@@ -246,3 +202,107 @@ def test_unlike_workers_keep_what_any_of_them_doubts(project):
 def test_bad_or_missing_record_is_a_usage_error(project, value, message):
     project.write("bad.json", "{")
     project.run(f"--hw-covered-by={value}", "-n1").refused("--hw-covered-by", message)
+
+
+def test_cpu_job_covers_only_cpu_cases_on_a_gpu_runner(project):
+    project.suite("""
+        def test_ungated(): pass
+
+        @pytest.mark.requires_hw("~tpu")
+        def test_negated(): pass
+
+        @pytest.mark.requires_hw("cpu | accelerator")
+        def test_either(): pass
+
+        @pytest.mark.parametrize_targets("cpu", "cuda")
+        def test_case(target): pass
+    """)
+    project.run("--hw-json=cpu.json")
+    project.cuda(H100)
+    run = project.run("--hw-covered-by=cpu.json")
+    assert run.named("passed") == ["test_ungated", "test_negated", "test_either", "test_case[cuda]"]
+    assert "kept 3 tests that passed elsewhere: that machine has other kinds of" in run.text
+
+
+@pytest.mark.parametrize("fixture", ["target", "session_target"])
+def test_test_that_receives_a_target_is_covered_only_by_the_same_model(project, fixture):
+    project.ini("hwgate_targets = cuda")
+    project.suite(f"def test_x({fixture}): {fixture}.has_feature('fp8')")
+    assert on_t4_then_h100(project)[0] == set()
+    assert project.run("--hw-covered-by=record.json").outcomes == {}
+
+
+def test_torch_device_is_covered_by_another_model(project):
+    project.write("torch/__init__.py", "")
+    project.suite("@pytest.mark.parametrize('d', hw.torch_devices('cuda'))\ndef test_x(d): pass")
+    assert on_t4_then_h100(project)[0] == {"test_x[cuda]"}
+
+
+def test_pass_under_an_interpreter_does_not_stand_in_for_the_card(project):
+    project.cuda(H100)
+    project.suite("""
+        EITHER = hw.gpu() | hw.env("TRITON_INTERPRET")
+
+        @pytest.mark.requires_hw(EITHER)
+        def test_marked(): pass
+        def test_in_body(): hw.require(EITHER)
+    """)
+    project.run("--hw-json=t4.json", TRITON_INTERPRET="1")
+    assert project.run(COVERED).named("passed") == ["test_marked", "test_in_body"]
+    assert project.run(COVERED, TRITON_INTERPRET="1").outcomes == {}
+
+
+@pytest.mark.parametrize("on_h100", ["[complex, int, float]", "[complex]"])
+def test_function_with_other_cases_here_is_kept_whole(project, on_h100):
+    project.suite(f"""
+        import os
+        TYPES = {on_h100} if "H100" in os.environ["STANDIN_GPUS"] else [int, float]
+
+        @pytest.mark.parametrize("dtype", [[one] for one in TYPES])
+        def test_x(dtype): pass
+        def test_y(): pass
+    """)
+    assert on_t4_then_h100(project)[0] == {"test_y"}
+
+
+@pytest.mark.parametrize(
+    ("mark", "automatic"), [("@pytest.mark.dependency()", "false"), ("", "true")]
+)
+def test_prerequisite_of_another_test_is_kept(project, mark, automatic):
+    project.enable("pytest-dependency")
+    project.ini(f"automark_dependency = {automatic}")
+    project.suite(f"""
+        {mark}
+        def test_first(): pass
+
+        @pytest.mark.requires_cuda(">=9")
+        @pytest.mark.dependency(depends=["test_first"])
+        def test_second(): pass
+    """)
+    assert on_t4_then_h100(project)[1].named("passed") == ["test_first", "test_second"]
+
+
+def test_question_or_xfail_hw_that_is_new_since_the_record_keeps_the_test(project):
+    def change():
+        project.suite("NEW = hw.meets('cpu')\ndef test_a(): pass", name="test_asks.py")
+        project.suite("@pytest.mark.xfail_hw('rocm')\ndef test_b(): pass\ndef test_c(): pass")
+
+    project.suite("def test_a(): pass", name="test_asks.py")
+    project.suite("def test_b(): pass\ndef test_c(): pass")
+    assert on_t4_then_h100(project, between=change)[0] == {"test_c"}
+
+
+def test_what_is_left_is_split_evenly(project):
+    project.enable("pytest-split")
+    project.suite("""
+        @pytest.mark.requires_cuda(">=9")
+        @pytest.mark.parametrize("n", range(9))
+        def test_hopper(n): pass
+
+        @pytest.mark.parametrize("n", range(21))
+        def test_any(n): pass
+    """)
+    on_t4_then_h100(project)
+    shards = [project.run(COVERED, "--splits=3", f"--group={n}").outcomes for n in (1, 2, 3)]
+    assert list(map(len, shards)) == [3, 3, 3]
+    assert len({name for shard in shards for name in shard}) == 9

@@ -20,6 +20,18 @@ def test_require_in_a_conftest_reaches_its_folder(project, paths):
     assert project.run("-m", "gpu", *paths).outcomes == {"test_inside": "passed"}
 
 
+def test_require_at_the_top_of_a_helper_reaches_every_file_that_imports_it(project):
+    project.cuda(H100)
+    project.suite("hw.require('cuda')\nSIZE = 1", name="package/helper.py")
+    project.write("package/__init__.py", "")
+    project.write("package/middle.py", "from . import (\n    helper,\n)")
+    heads = ["import package.helper", "from package.helper import SIZE", "import package.middle"]
+    for number, head in enumerate(heads):
+        project.suite(f"{head}\ndef test_{number}(): pass", name=f"test_{number}.py")
+    project.suite("import package\ndef test_plain(): pass")
+    assert project.run("-m", "gpu").named("passed") == ["test_0", "test_1", "test_2"]
+
+
 def test_require_that_a_module_catches_gates_nothing(project):
     project.suite("""
         try:

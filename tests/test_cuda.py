@@ -202,7 +202,7 @@ def test_free_memory_is_of_the_right_card_and_read_when_each_test_starts(project
                 file.write(f"{70 << 30} {5 << 30}")
     """)
     run = project.run(CUDA_VISIBLE_DEVICES="1")
-    assert run.outcomes == {"test_big[1]": "passed", "test_big[2]": "skipped"}
+    assert run.outcomes == {"test_big[1]": "passed", "test_big[2]": "error"}
     assert "with 5 GiB of free memory" in run.text
 
 

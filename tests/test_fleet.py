@@ -96,8 +96,8 @@ def test_test_that_is_always_skipped_would_not_run(project):
     """)
     run = project.run("--hw-fleet=h100")
     names = {nodeid.rpartition("::")[2] for nodeid in listed(run.text)}
-    assert names == {"test_mark", "test_not_run", "test_function", "test_method"}
-    assert "1 would skip on h100: flaky" in run.text
+    assert names == {"test_not_run", "test_function", "test_method"}
+    assert "1 test with pytest.mark.skip" in run.text
     assert "1 would skip on h100: unittest skips it on this machine: old" in run.text
     preview = project.run("--hw-as=h100", "--collect-only", "--hw-report")
     assert re.search("^cuda +1 +4 +0$", preview.text, re.M)

@@ -272,3 +272,19 @@ def test_a_gate_gives_the_outcome_of_the_skipif_that_means_the_same(project, see
     assert gates == static
     assert len(gates) >= 250
     assert {"passed", "failed", "skipped", "error", "xfail"} <= set(gates.values())
+
+
+def test_gate_swapped_for_an_equal_one_of_another_type_is_read_again(project):
+    project.write(
+        "conftest.py",
+        """
+        import pytest
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_runtest_setup(item):
+            item.own_markers[0] = pytest.mark.requires_gpu(count=True).mark
+    """,
+    )
+    outcomes, run = project.gate("requires_gpu(count=1)")
+    assert outcomes == ["error"]
+    assert "count= must be a whole number" in run.text

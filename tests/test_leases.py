@@ -349,3 +349,27 @@ def test_lease_that_cannot_be_taken_is_an_error(cards):
         {"test_second": "error"},
         True,
     )
+
+
+@pytest.mark.parametrize(
+    "names", [("RANK", "WORLD_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")]
+)
+def test_ranks_of_one_launch_share_the_lock(project, names):
+    project.cuda(H100)
+    project.suite(f"""
+        import os, pathlib, time
+
+        @pytest.mark.hw_exclusive
+        @pytest.mark.requires_cuda
+        def test_barrier():
+            pathlib.Path("here" + os.environ[{names[0]!r}]).touch()
+            deadline = time.monotonic() + 20
+            while len(list(pathlib.Path().glob("here?"))) < 2:
+                assert time.monotonic() < deadline
+                time.sleep(0.01)
+    """)
+    ranks = []
+    for rank in "01":
+        project.env |= dict(zip(names, (rank, "2"), strict=True))
+        ranks.append(project.start())
+    assert [rank.wait(60) for rank in ranks] == [0, 0]

@@ -201,6 +201,12 @@ def test_suite_that_knows_us_is_told_which_markers_are_not_gates(project, extra,
     assert "is not a gate" not in run.text
 
 
+def test_marker_that_a_nested_conftest_declares_is_the_projects(project):
+    project.suite(DECLARING_HOOK, name="tests/unit/conftest.py")
+    project.suite("@pytest.mark.requires_gpu\ndef test_x(): pass", name="tests/unit/test_own.py")
+    assert project.run().outcomes == {"test_x": "passed"}
+
+
 def test_our_own_names_are_ours_whoever_declares_them(project):
     project.ini("markers =", " requires_hw", " gpu")
     assert project.gate("cuda", "cpu", args=["-m", "gpu"])[0] == ["skipped", None]

@@ -1,10 +1,15 @@
 """What `hwgate merge` vouches for."""
 
+import re
 import shutil
 
 import pytest
-from drivers import H100
+from drivers import H100, T4, need_linux
 from records import listed, nowhere, write_record
+
+from pytest_hwgate.reports.record import Record, Result
+from pytest_hwgate.reports.record import Test as Entry
+from pytest_hwgate.reports.record_writer import record_text
 
 
 def test_merge_across_a_matrix(project):
@@ -86,18 +91,7 @@ def test_module_that_one_job_read_is_judged_by_its_tests(project):
     project.run("--hw-json=a.json")
     project.write("extra.py", "")
     project.run("--hw-json=b.json", "-k", "not left")
-    assert nowhere(project, "a", "b") == {"test_left"}
-
-
-def test_second_file_that_imports_a_gated_helper_is_not_lost(project):
-    project.suite("hw.require('cuda')", name="helper.py")
-    for name in ("first", "second"):
-        project.suite(f"import helper\ndef test_{name}(): pass", name=f"test_{name}.py")
-    project.suite("def test_plain(): pass")
-    project.run("--hw-json=cpu.json", "-m", "not gpu")
-    project.cuda(H100)
-    ran = project.run("--hw-json=gpu.json", "-m", "gpu").named("passed")
-    assert nowhere(project, "cpu", "gpu") == {"test_first", "test_second"} - set(ran)
+    assert nowhere(project, "a", "b") == {"test_left", "test_empty.py"}
 
 
 @pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests are new in pytest 9")
@@ -209,3 +203,207 @@ def test_merge_does_not_write_over_a_record(gaps):
     gaps.hwgate("merge", "--html", "b.json", "a.json").refused("b.json", code=2)
     gaps.hwgate("merge", "a.json", "--html", "b.json/x.html").refused("cannot write", code=2)
     assert gaps.record("b.json") == gaps.record("a.json")
+
+
+LINTER = """
+    import pytest
+
+    class Lint(pytest.Item):
+        def runtest(self): pass
+
+    class LintedFile(pytest.File):
+        def collect(self): yield Lint.from_parent(self, name="lint")
+
+    def pytest_collect_file(file_path, parent):
+        if file_path.suffix == ".py":
+            return LintedFile.from_parent(parent, path=file_path)
+"""
+
+
+def test_linters_item_does_not_show_that_a_module_was_reached(project):
+    project.write("conftest.py", LINTER)
+    project.suite("pytest.importorskip('gone')\ndef test_x(): pass", name="test_skipped.py")
+    project.suite("def test_y(): pass")
+    project.run("--hw-json=a.json")
+    project.suite("", name="test_skipped.py")
+    project.run("--hw-json=b.json")
+    assert nowhere(project, "a") == {"test_skipped.py"}
+    assert nowhere(project, "a", "b") == {"test_skipped.py"}
+
+
+def test_gated_tests_that_a_hook_drops_in_silence_are_gaps(project):
+    project.write(
+        "conftest.py",
+        """
+        import os
+        def pytest_collection_modifyitems(items): items[:] = items[int(os.environ["SHARD"])::2]
+    """,
+    )
+    project.suite("""
+        @pytest.mark.requires_hw("cpu")
+        @pytest.mark.parametrize("n", range(4))
+        def test_x(n): pass
+    """)
+    for shard in "01":
+        project.run(f"--hw-json={shard}.json", SHARD=shard)
+    assert nowhere(project, "0") == {"test_x[1]", "test_x[3]"}
+    assert "dropped by a hook" in project.hwgate("merge", "0.json").text
+    assert nowhere(project, "0", "1") == set()
+
+
+def test_case_that_only_the_build_keeps_off_the_machines_device_is_a_gap(project):
+    project.write("torch/__init__.py", "")
+    project.write("torch/version.py", "cuda = None\nhip = None")
+    project.suite("@pytest.mark.parametrize('d', hw.torch_devices())\ndef test_x(d): pass")
+    project.run("--hw-json=cpu.json")
+    project.cuda(H100)
+    project.run("--hw-json=cpu_wheel.json")
+    project.write("torch/version.py", "cuda = '12.8'")
+    project.run("--hw-json=cuda_wheel.json")
+    assert nowhere(project, "cpu") == set()
+    assert nowhere(project, "cpu", "cpu_wheel") == {"test_x[cuda]"}
+    assert nowhere(project, "cpu_wheel", "cuda_wheel") == set()
+
+
+def test_run_under_another_requirement_does_not_count(project):
+    suite = """
+        @pytest.mark.requires_cuda({})
+        def test_changed(): pass
+
+        def test_branch():
+            if hw.meets("cuda('>=9')"):
+                hw.require("module('fa3')")
+
+        def test_chain(): hw.require("cuda('>=9') | rocm"), hw.require("cpu")
+    """
+    for name, card, gate in (("t4", T4, ""), ("h100", H100, "'>=10.0'")):
+        project.cuda(card)
+        project.suite(suite.format(gate))
+        project.run(f"--hw-json={name}.json")
+    assert nowhere(project, "t4", "h100") == {"test_changed", "test_branch"}
+    text = project.hwgate("merge", "t4.json", "h100.json").text
+    assert re.search(r"^module\('fa3'\) +0/1 +0/1 +1$", text, re.M)
+    assert "passed on t4: under another requirement" in text
+
+
+def test_require_in_a_helper_that_keeps_its_result_makes_no_false_gap(project):
+    project.suite("""
+        import functools
+
+        @functools.cache
+        def model(): hw.require("cuda")
+
+        def test_first(): model()
+        def test_second(): model()
+    """)
+    project.run("--hw-json=cpu.json")
+    project.cuda(T4)
+    project.run("--hw-json=t4.json")
+    assert nowhere(project, "cpu", "t4") == set()
+
+
+def test_left_out_test_must_have_passed_in_a_merged_job(project):
+    project.suite("def test_x(): pass")
+    project.run("--hw-json=main.json")
+    project.suite("def test_x(): pytest.xfail()")
+    project.run("--hw-json=t4.json")
+    project.run("--hw-json=h100.json", "--hw-covered-by=main.json")
+    assert nowhere(project, "t4", "h100") == {"test_x"}
+
+
+def test_skip_of_a_cached_fixture_gates_every_test_that_meets_it(project):
+    project.suite("""
+        @pytest.fixture(scope="session")
+        def model(): hw.require("cuda")
+
+        def test_first(request): request.getfixturevalue("model")
+        def test_second(request): request.getfixturevalue("model")
+    """)
+    project.run("--hw-json=cpu.json")
+    project.cuda(T4)
+    project.run("--hw-json=t4.json")
+    assert nowhere(project, "cpu") == {"test_first", "test_second"}
+    assert nowhere(project, "cpu", "t4") == set()
+
+
+def test_tests_of_a_suite_without_gates_are_shown_and_are_gaps_under_all(project):
+    project.suite("""
+        @pytest.mark.skipif(True, reason="no GPU")
+        def test_x(): pass
+        def test_y(): pass
+    """)
+    project.run("--hw-json=a.json")
+    run = project.hwgate("merge", "a.json")
+    assert run.code == 0
+    assert "1 skipped on a: no GPU" in run.text
+    assert nowhere(project, "a", args=["--all"]) == {"test_x"}
+    assert nowhere(project, "a", args=["--all", "--allow-reason=no gpu"]) == set()
+
+
+def test_unconditional_skips_are_no_gaps_and_others_can_be_allowed_by_reason(project):
+    project.write(
+        "conftest.py",
+        """
+        import pytest
+
+        def pytest_collection_modifyitems(items):
+            for item in items:
+                if item.name == "test_slow":
+                    item.add_marker(pytest.mark.skip("too slow"))
+    """,
+    )
+    project.suite("""
+        import unittest
+        pytestmark = pytest.mark.requires_hw("cpu")
+
+        @pytest.mark.skip("To be deprecated")
+        def test_old(): pass
+        def test_slow(): pass
+
+        @pytest.mark.requires_cuda(reason="slow without a GPU")
+        def test_gated(): pass
+
+        class TestCase(unittest.TestCase):
+            @unittest.skip("may be conditional")
+            def test_unittest(self): pass
+    """)
+    project.run("--hw-json=a.json")
+    assert nowhere(project, "a") == {"test_slow", "test_gated", "test_unittest"}
+    assert nowhere(project, "a", args=["--allow-reason=*slow*"]) == {"test_gated", "test_unittest"}
+    text = project.hwgate("merge", "a.json", "--allow-reason=*CUDA*").text
+    assert "1 test with pytest.mark.skip" in text
+    assert "--allow-reason '*CUDA*' matches no gap" in text
+
+
+def test_simulated_job_does_not_reach_a_module(project):
+    project.suite("hw.require('cuda')\ndef test_x(): pass", name="test_nvidia.py")
+    project.suite("def test_y(): pass")
+    project.run("--hw-json=cpu.json")
+    project.run("--hw-json=fake.json", "--hw-as=t4")
+    assert nowhere(project, "cpu", "fake") == {"test_nvidia.py", "test_x"}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_any_run_counts_where_a_test_has_several_entries(project, order):
+    results = [Result("passed", "cuda"), Result("skipped", "cuda", "needs CUDA")][::order]
+    tests = [Entry("t::x", "t::x", result) for result in results]
+    project.write("each.json", record_text(Record([], tests)))
+    assert nowhere(project, "each") == set()
+
+
+def test_records_with_one_file_name_are_told_apart_by_the_shortest_part(project):
+    for job in ("t4", "h100"):
+        write_record(project, f"jobs/{job}/out/record", {"t::x": ("skipped", "cuda", "no")})
+    run = project.hwgate("merge", *sorted(project.path.glob("jobs/*/out/*")), "--html=out.html")
+    assert "1 skipped on h100, t4: no" in run.text
+    assert project.path.name not in (project.path / "out.html").read_text()
+
+
+def test_file_that_cannot_be_a_record_is_refused_quickly(project):
+    need_linux()
+    (project.path / "loop.json").symlink_to("loop.json")
+    with open(project.path / "huge.json", "wb") as file:
+        file.truncate(4 * 1024**3)
+    project.hwgate("merge", "loop.json").refused("cannot read loop.json", code=2)
+    project.hwgate("merge", "huge.json").refused("huge.json is larger than", code=2)
+    project.hwgate("diff", "/dev/zero", "loop.json").refused("is larger than", code=2)

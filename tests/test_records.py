@@ -12,10 +12,12 @@ from drivers import H100, T4
 from records import entries, nowhere, outcomes
 
 from pytest_hwgate.hardware.anonymous import anonymous
-from pytest_hwgate.reports.record_file import read_records, record_text
+from pytest_hwgate.reports.record_file import read_records
+from pytest_hwgate.reports.record_writer import record_text
 
 SAMPLE_1 = Path(__file__).with_name("samples") / "record-v1.json"
-SAMPLE = SAMPLE_1.with_name("record-v2.json")
+SAMPLE_2 = SAMPLE_1.with_name("record-v2.json")
+SAMPLE = SAMPLE_1.with_name("record-v3.json")
 
 
 def test_report_counts_and_explains_each_requirement(project):
@@ -121,15 +123,13 @@ def test_host_name_and_home_folders_are_not_saved(project, workers):
         @pytest.mark.requires_module("failing")
         def test_message(): pass
 
-        @pytest.mark.requires_hw(hw.executable("/home/someone/bin/nvcc"))
-        def test_requirement(): pass
+        def test_skips(): pytest.skip("no /home/someone/bin/nvcc")
 
-        def test_question(): hw.meets(hw.executable("/Users/someone/bin/nvcc"))
     """)
     project.run("--hw-json=record.json", *workers, PYTHONPATH=str(project.path / ".site"))
     saved = (project.path / "record.json").read_text()
     assert "<host>:1234:1234 NCCL" in saved
-    assert "executable('~/bin/nvcc')" in saved
+    assert "no ~/bin/nvcc" in saved
     assert not re.search("dgx042|someone", saved)
 
 
@@ -142,12 +142,35 @@ def test_host_name_and_home_folders_are_not_saved(project, workers):
         ("cuda", "cuda is absent", "cuda is absent"),
         ("", "nothing", "nothing"),
         ("n01", r"'C:\\Users\\Two Words\\a.dll'", r"'~\\a.dll'"),
+        ("n01", "at https://me:secret@a.example/x?token=1, sadly", "at https://a.example/x sadly"),
         ("n01", "/usr/home/x and /home/a.b/c", "/usr/home/x and ~/c"),
     ],
 )
 def test_scrubbing(monkeypatch, host, text, saved):
     monkeypatch.setattr(platform, "node", lambda: host)
     assert anonymous(text) == saved
+
+
+def test_requirement_that_holds_the_users_name_is_saved_as_written(project):
+    project.gate("executable('mlir-runner')", args=["--hw-json=record.json"], LOGNAME="runner")
+    (test,) = entries(project)
+    assert test.result.requirement == "executable('mlir-runner')"
+    assert "mlir-runner is not on PATH" in test.result.reason
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_only_the_type_of_the_projects_own_error_is_saved(project, workers):
+    project.suite("""
+        @pytest.fixture
+        def weights(): raise ConnectionError("Bearer s3cret\\ns3cret")
+
+        @pytest.mark.requires_hw("cpu")
+        def test_x(weights): pass
+    """)
+    project.write("test_import.py", "raise ImportError('s3cret')")
+    project.run("--hw-json=record.json", "--continue-on-collection-errors", workers)
+    assert [test.result.reason for test in entries(project)] == ["ImportError", "ConnectionError"]
+    assert "s3cret" not in (project.path / "record.json").read_text()
 
 
 def test_a_long_reason_is_saved_once(project):
@@ -172,11 +195,18 @@ def test_format_1_opens_whole():
 
 
 def test_format_2_opens_whole():
+    old, new = json.loads(SAMPLE_2.read_text()), json.loads(record_text(*read_records([SAMPLE_2])))
+    by_gate = [result.pop("by_gate", False) for result in new["results"]]
+    assert new == old | {"version": 3, "shared": []}
+    assert by_gate == [True, False, False, True, *[False] * 6]
+
+
+def test_format_3_opens_whole():
     assert record_text(*read_records([SAMPLE])) == SAMPLE.read_text()
 
 
 def test_formats_mix(project):
-    for sample in (SAMPLE_1, SAMPLE):
+    for sample in (SAMPLE_1, SAMPLE_2):
         shutil.copy(sample, project.path)
     assert nowhere(project, "record-v1") == {"test_blackwell", "test_amd.py"}
     assert "test_hopper" in nowhere(project, "record-v2")
@@ -205,7 +235,7 @@ def test_format_1_record_of_a_killed_run_fails_the_merge(project):
         (SAMPLE, "\n]}", "", "cut off"),
         pytest.param(SAMPLE, "{", "[" * 100_000, "cut off or is not JSON", id="nested"),
         (SAMPLE, "-record", "-other", "not a pytest-hwgate record"),
-        (SAMPLE, '"version": 2', '"version": 3', "upgrade pytest-hwgate"),
+        (SAMPLE, '"version": 3', '"version": 4', "upgrade pytest-hwgate"),
         (SAMPLE, '"passed"', '"fine"', "malformed"),
         (SAMPLE, '"passed"', "[]", "not a valid record"),
         (SAMPLE, '"tests"', '"test"', "'tests' is missing"),
@@ -214,6 +244,9 @@ def test_format_1_record_of_a_killed_run_fails_the_merge(project):
         (SAMPLE, '"requirement": 0', '"requirement": 99', "'texts' has no entry 99"),
         (SAMPLE, '"collector": true', '"collector": "no"', "'collector' cannot be 'no'"),
         (SAMPLE, '"collected": true', '"collected": "no"', "must be true or false"),
+        (SAMPLE, '"at": ', '"file": ', "not a valid record"),
+        (SAMPLE, '"tests"', '"updates": [7], "tests"', "not a valid record"),
+        (SAMPLE_2, '"reason": 1', '"reason": []', "not a valid record"),
         (SAMPLE_1, '"passed"', '"fine"', "malformed"),
         (SAMPLE_1, '"passed"', "[]", "not a valid record"),
         (SAMPLE_1, '"test_amd.py"', "7", "malformed"),

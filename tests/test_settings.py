@@ -91,3 +91,34 @@ def test_process_that_a_test_starts_gets_the_sessions_answer(project):
             subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     """)
     assert project.run("--hw-as=h100", "--hw-targets=cuda").code == 0
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("hwgate_requires", "did you mean hwgate_require?"),
+        ("hw-require", "did you mean hwgate_require?"),
+        ("HWGATE_REQUIRE", "lower case"),
+    ],
+)
+def test_near_miss_of_an_ini_key_is_refused(project, key, message):
+    project.run("-o", f"{key}=cuda").refused(key, message)
+    project.ini(f"{key} = cuda")
+    project.run().refused(key, message)
+
+
+def test_ini_values_may_have_comments_and_quotes(project):
+    project.suite("def test_x(target): pass")
+    project.ini(
+        "hwgate_targets = cpu, cuda  # ours",
+        'hwgate_timeout = "20"',
+        "hwgate_deselect = true # fewer lines",
+        """hwgate_require = "cpu | executable('a #b')"  # it's quoted""",
+    )
+    assert project.run().outcomes == {"test_x[cpu]": "passed"}
+
+
+def test_worker_memory_as_an_option_needs_spread(project):
+    project.run("--hw-worker-memory=8GiB").refused("--hw-worker-memory", "--hw-spread")
+    project.ini("hwgate_worker_memory = 8GiB")
+    assert project.gate("cpu")[0] == ["passed"]

@@ -313,3 +313,19 @@ def test_worker_is_never_told_of_an_order_that_its_driver_does_not_follow(projec
         name="test_order.py",
     )
     assert "21 passed" in project.run("-n3", "--hw-spread", "--dist=each").text
+
+
+def test_require_in_a_body_does_not_skip_where_another_worker_would_run_it(project):
+    project.cuda(H100, T4)
+    project.suite("""
+        def test_hopper(): hw.require("cuda('>=9')")
+        def test_blackwell(): hw.require("cuda('>=10')")
+    """)
+    run = project.run("-n2", "--dist=each", "--hw-spread")
+    assert sorted(run.distributed) == [
+        ("gw0", "PASSED", "test_hopper"),
+        ("gw0", "SKIPPED", "test_blackwell"),
+        ("gw1", "FAILED", "test_hopper"),
+        ("gw1", "SKIPPED", "test_blackwell"),
+    ]
+    assert "make it a marker" in run.text

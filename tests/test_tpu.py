@@ -145,3 +145,10 @@ def test_cases_under_jax(project, bus, libtpu, platforms, passed):
     run = project.run("--hw-framework=jax", JAX_PLATFORMS=platforms)
     assert list(run.outcomes)[:4] == [f"test_it[{kind}]" for kind in ("cpu", "cuda", "rocm", "tpu")]
     assert run.named("passed") == [*(f"test_it[{kind}]" for kind in passed.split()), "test_host"]
+
+
+def test_guard_judges_the_host_and_not_a_workers_one_chip(project, bus):
+    bus.tpus(2, V5E)
+    guarded = ["-n2", "--hw-spread", "--hw-require=tpu(count=2)"]
+    assert project.gate("tpu", args=guarded)[0] == ["passed"]
+    assert project.run(*guarded, **{MASK: "0,1"}, HWGATE_TARGETS="cpu").code == 1

@@ -96,11 +96,6 @@ def test_fault_is_an_error_under_pytest_without_the_plugin(script):
     assert run.code == 1
 
 
-def test_importing_a_gated_file_probes_nothing(script):
-    script.cuda(H100)
-    assert (script.python("-c", "import test_script").code, script.calls()) == (0, [])
-
-
 def test_gate_is_a_marker_under_pytest_and_also_holds_on_a_helper(project):
     project.suite("""
         @hw.gate("cuda")
@@ -114,3 +109,137 @@ def test_gate_is_a_marker_under_pytest_and_also_holds_on_a_helper(project):
     """)
     assert project.run("-m", "gpu").outcomes == {"test_marked": "skipped"}
     assert set(project.run().outcomes.values()) == {"skipped"}
+
+
+RUNNERS = {
+    "pytest": ["-m", "pytest", "-s", "-v", "test_suite.py"],
+    "pytest without the plugin": ["-m", "pytest", "-s", "-v", "-p", "no:hwgate", "test_suite.py"],
+    "unittest": ["-m", "unittest", "-v", "test_suite"],
+}
+LIKE_SKIP_UNLESS = """
+    import unittest
+    from absl.testing import parameterized
+
+    def ran(name): print(f"RAN {name};")
+
+    class Base(unittest.TestCase):
+        @hw.gate("cuda")
+        def test_a(self): ran("super")
+        def test_f(self): ran(type(self).__name__)
+
+    class Sub(Base):
+        def test_a(self): super().test_a()
+        test_f = hw.gate("cuda")(Base.test_f)
+
+    class Absl(parameterized.TestCase):
+        @hw.gate("cuda")
+        @parameterized.parameters(1, 2, 3)
+        def test_p(self, n): ran(f"absl{n}")
+
+    @hw.gate("cuda")
+    def testing_launch(): ran("helper")
+    testing_launch.__test__ = False
+
+    @hw.gate("cpu")
+    class Met: pass
+
+    @hw.gate("cuda")
+    class Unmet: pass
+
+    class Both(Met, Unmet, unittest.TestCase):
+        def test_b(self): ran("both")
+
+    class Calls(unittest.TestCase):
+        def test_c(self): testing_launch()
+"""
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_bodies_run_where_they_would_under_skip_unless(project, runner):
+    project.suite(LIKE_SKIP_UNLESS)
+    run = project.python(*RUNNERS[runner])
+    assert re.findall(r"RAN (\w+);", run.text) == ["Base"]
+    assert re.search("1 passed, 8 skipped|skipped=8", run.text)
+    project.cuda(T4)
+    run = project.python(*RUNNERS[runner])
+    assert run.code == 0
+    assert len(re.findall(r"RAN (\w+);", run.text)) == 9
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_fault_is_an_error_of_each_test_that_the_gate_covers(project, runner):
+    project.cuda(T4, driver=803)
+    project.suite("""
+        import unittest
+
+        @hw.gate("cuda")
+        class Mixin:
+            def test_a(self): pass
+
+        class MixinLast(unittest.TestCase, Mixin):
+            @classmethod
+            def setUpClass(cls): print("SET UP CLASS")
+            def setUp(self): pass
+            def test_b(self): pass
+
+        class Expected(unittest.TestCase):
+            @unittest.expectedFailure
+            @hw.gate("cuda")
+            def test_c(self): pass
+    """)
+    run = project.python(*RUNNERS[runner])
+    assert len(set(re.findall(r"^(?:ERROR|FAILED).*?(test_[abc])\b", run.text, re.M))) == 3
+    assert "SET UP CLASS" not in run.text
+
+
+def test_gate_on_fixtures_of_any_name_and_sort(project):
+    project.suite("""
+        @pytest.fixture
+        @hw.gate("cuda")
+        def test_data(): return 1
+
+        @hw.gate("cuda")
+        @pytest.fixture
+        def above(): return 1
+
+        @pytest.fixture
+        @hw.gate("cuda")
+        async def stream(): yield 1
+
+        @pytest.fixture
+        def anyio_backend(): return "asyncio"
+
+        def test_named(test_data): assert test_data == 1
+        def test_above(above): assert above == 1
+
+        @pytest.mark.anyio
+        async def test_async(stream): assert stream == 1
+    """)
+    skipped = ["test_named", *["test_above"] * (pytest.version_tuple >= (8, 4)), "test_async"]
+    assert project.run().named("skipped") == skipped
+    project.cuda(T4)
+    assert len(project.run().named("passed")) == 3
+
+
+def test_gate_above_parameterized_expand_says_to_swap_the_lines(project):
+    project.suite("""
+        import unittest
+        from parameterized import parameterized
+
+        class TestCase(unittest.TestCase):
+            @hw.gate("cuda")
+            @parameterized.expand([1, 2])
+            def test_x(self, n): pass
+    """)
+    assert "swap the two lines" in project.run().text
+
+
+def test_gated_test_is_judged_once_under_pytest(project):
+    project.suite("""
+        @pytest.fixture
+        def without(monkeypatch): monkeypatch.delenv("SET")
+
+        @hw.gate(hw.env("SET"))
+        def test_x(without): pass
+    """)
+    assert project.run(SET="1").outcomes == {"test_x": "passed"}

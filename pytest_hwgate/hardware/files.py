@@ -17,7 +17,8 @@ from .machine import Runtime
 
 T = TypeVar("T")
 
-_VERSIONS = {"profile": 1, "record": 2}
+_VERSIONS = {"profile": 1, "record": 3}
+LARGEST_FILE = 256 * 1024**2  # A record of five million tests.
 _WRITERS = {"profile": "hwgate detect --json", "record": "pytest --hw-json"}
 
 
@@ -25,25 +26,42 @@ def header(what: str) -> dict[str, Any]:
     return {"format": f"pytest-hwgate-{what}", "version": _VERSIONS[what]}
 
 
+def listed_paths(text: str, folder: Path) -> list[Path]:
+    names = [name for name in map(str.strip, re.split("[,;\n]", text)) if name]
+    if not names:
+        raise InputError("no record is named")
+    return [folder / Path(name).expanduser() for name in names]
+
+
 def matching_files(patterns: Iterable[Path]) -> list[Path]:
-    """Each file once. Windows' shells leave `*` and `?` to the program."""
+    """Each file once; a folder stands for the JSON files in it. Windows' shells expand no `*`."""
     paths = []
     for pattern in patterns:
-        if os.path.exists(pattern) or not {"*", "?"} & set(str(pattern)):
+        if os.path.isdir(pattern):
+            if not (inside := sorted(pattern.rglob("*.json"))):
+                raise InputError(f"the folder {pattern} has no JSON file")
+            paths += inside
+        elif os.path.exists(pattern) or not {"*", "?"} & set(str(pattern)):
             paths.append(pattern)
         elif found := glob.glob(str(pattern).replace("[", "[[]")):
             paths += map(Path, sorted(found))
         else:
             raise InputError(f"no file matches {pattern}")
-    return list({path.resolve(): path for path in paths}.values())
+    return list({os.path.realpath(path): path for path in paths}.values())
 
 
 def read_document(path: Path, what: str, parse: Callable[[dict[str, Any]], T]) -> T:
     """Every refusal names the file and the cause."""
     try:
-        data = json.loads(path.read_bytes())
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size  # A pipe has none.
+            text = file.read(size or LARGEST_FILE + 1) if size <= LARGEST_FILE else b""
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if max(size, len(text)) > LARGEST_FILE:
+        raise InputError(f"{path} is larger than {LARGEST_FILE >> 20} MiB, the limit for a {what}")
+    try:
+        data = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is cut off or is not JSON: {error}") from None
     if not isinstance(data, dict) or data.get("format") != header(what)["format"]:
@@ -71,18 +89,23 @@ def descriptor_of(path: Path) -> int | None:
     return {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(path))
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe cannot be replaced, and /dev/stdout may stand for a file that is being added to."""
+    return bool(descriptor_of(path)) or (os.path.exists(path) and not os.path.isfile(path))
+
+
 def write_atomically(path: Path, text: str) -> None:
     try:
-        # A pipe cannot be replaced, and /dev/stdout may stand for a file that is being added to.
-        if (descriptor := descriptor_of(path)) or (path.exists() and not path.is_file()):
+        if is_stream(path):
+            descriptor = descriptor_of(path)
             with open(os.dup(descriptor) if descriptor else path, "a", encoding="utf-8") as stream:
                 stream.write(text)
             return
-        target = path.resolve()
+        target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".hwgate-{os.urandom(8).hex()}")
         try:
-            draft.write_text(text, encoding="utf-8")
+            draft.write_text(text, encoding="utf-8", newline="\n")
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

@@ -22,6 +22,7 @@ class Placement(NamedTuple):
     orders: Mapping[str, Sequence[Sequence[str | None]]] = {}
     unlike: bool = False  # The workers see different models first, or different numbers of them.
     problem: str | None = None
+    originals: Mapping[str, str | None] = {}  # What the variables were before.
 
     @classmethod
     def of(cls, environ: Mapping[str, str]) -> Placement:

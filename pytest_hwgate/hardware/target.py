@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from types import MappingProxyType
@@ -41,7 +42,7 @@ class Target:
     @classmethod
     def from_device(cls, device: str | Mapping[str, Any]) -> Target:
         """The device that "opencl", "opencl:1" or a config from `to_config` stands for."""
-        target: Target = current.session().read_machine().find_target(device)
+        target: Target = current.session().read_machine(sys._getframe(1)).find_target(device)
         return target
 
     @classmethod

@@ -11,8 +11,8 @@ import pytest
 from .fixture_names import TARGET_FIXTURES
 from .marker_names import marks_named
 from .notes import NOTES, Notes
-from .pytest_internals import just_before_selection, parametrized_names
-from .report_labels import reason_of
+from .pytest_internals import around_selection, parametrized_names, raised_in_collection
+from .report_labels import reason_of, saved_reason
 from .session import Session
 
 if TYPE_CHECKING:
@@ -40,21 +40,27 @@ class Collection:
         self._session.markers.leave_declared_to_the_project()
         return (yield)
 
+    def pytest_plugin_registered(self) -> None:
+        """A conftest that is loaded during collection may declare markers too."""
+        self._session.markers.leave_declared_to_the_project()
+
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        notes = collector.stash[NOTES] = Notes(collector.path)
+        notes = collector.stash[NOTES] = Notes()
         with self._session.notebook.turned_to(notes):
             report = yield
         if report.passed:
             return report
-        required = [question for question in notes.questions if question.required]
-        if required and report.failed and self._session.is_preview():
+        raised = raised_in_collection(report)
+        if raised is not None and hasattr(raised, "hwgate_query"):
+            self._session.notebook.skip_was_reported(raised)
+            vars(report)["hwgate_gated"] = True
+        elif notes.queries and report.failed and self._session.is_preview():
             # Its imports may well need the hardware that this machine lacks.
             report.longrepr, report.outcome = (str(collector.path), 0, reason_of(report)), "skipped"
-        elif report.skipped and not all(question.is_met for question in required):
-            vars(report)["hwgate_gated"] = True
+        vars(report)["hwgate_reason"] = saved_reason(report, raised)
         self._session.uncollected.append((collector, report))
         return report
 
@@ -73,6 +79,7 @@ class Collection:
             if proof in metafunc.fixturenames:
                 reader, taken = self._session.reader(), parametrized_names(metafunc)
                 if proof in metafunc.fixturenames and name not in taken:
+                    _add_marks_of_gates(metafunc.definition)
                     cases = reader.cases_of(metafunc.definition, name)
                     listed = self._session.testbed().machine.targets.kinds
                     self._start({kind for case in cases for kind in case.kinds() if kind in listed})
@@ -81,6 +88,7 @@ class Collection:
         return result
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
+        _add_marks_of_gates(item)
         self._follow(item)
 
     @pytest.hookimpl(wrapper=True)
@@ -94,7 +102,7 @@ class Collection:
                 f"began; move the hook to {config.rootpath / 'conftest.py'}, or to a plugin"
             )
         if config.getoption("markexpr") or config.getoption("keyword"):
-            with just_before_selection(config, lambda: self._follow_all(items)):
+            with around_selection(config, before=lambda: self._follow_all(items)):
                 result = yield
         else:
             result = yield
@@ -109,6 +117,8 @@ class Collection:
         if self._session.environ is not None:
             selected = self._follow_all(session.items)
             self._wait_for_probes(selected)
+            # The first test reads for itself.
+            self._read_free_memory(selected - set(map(self._follow, session.items[:1])))
             if any(needs.exclusive for needs in selected):
                 from .leases import Leases
 
@@ -149,6 +159,14 @@ class Collection:
             runtimes = map(testbed.machine.runtime_even_if_unlisted, kinds)
             self._session.summary.broken |= {one.kind for one in runtimes if one.state == "broken"}
 
+    def _read_free_memory(self, selected: Iterable[Needs]) -> None:
+        """Before any test has taken some, to know later what the devices had."""
+        readers = [needs for needs in selected if needs.reads_free_memory()]
+        if readers and not self._session.config.getoption("collectonly"):
+            evidence = self._session.testbed().evidence()._replace(software=None)
+            for needs in readers:
+                needs.decide(evidence)
+
     def _deselect(self, items: list[pytest.Item]) -> None:
         selected = self._follow_all(items)
         self._wait_for_probes(selected)
@@ -184,3 +202,10 @@ class Collection:
         modules.update(session.config.pluginmanager.get_plugins())
         names = (value for module in modules for value in getattr(module, "__dict__", {}).values())
         return any(value is package for value in names)
+
+
+def _add_marks_of_gates(item: pytest.Item) -> None:
+    """Those that `hw.gate` has left on the test's function."""
+    if isinstance(item, pytest.Function):
+        for mark in getattr(item.obj, "__dict__", {}).get("hwgate_marks", ()):
+            item.add_marker(mark)

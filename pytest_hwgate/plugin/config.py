@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from ..hardware.errors import InputError
-from ..settings import SETTINGS, Settings, look_up
+from ..settings import SETTINGS, Settings, look_up, nearest_setting
+from .pytest_internals import ini_as_written
 
 if TYPE_CHECKING:
     from ..registry import Registry
+
+_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s+)#.*""")
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -33,15 +37,38 @@ def add_options(parser: pytest.Parser) -> None:
             parser.addini(f"hwgate_{name}", setting.help, ini_type, default=None)
 
 
+def check_ini_keys(config: pytest.Config) -> None:
+    """pytest only warns of a key that it does not know, and a misspelt guard guards nothing."""
+    for key in ini_as_written(config):
+        if ours := re.match("(pytest[_-])?hw[_-]?gate[_-]|hw-", key, re.I):
+            name = key[ours.end() :].lower().replace("-", "_")
+            if key == f"hwgate_{name}" and name in SETTINGS and not SETTINGS[name].option_only:
+                continue
+            try:
+                config.getini(key)  # The project may have declared it.
+            except ValueError:
+                near = nearest_setting(name)
+                hint = f"; did you mean hwgate_{near}?" if near else ""
+                case = " Ini keys are in lower case." if key != key.lower() else ""
+                raise InputError(f"the ini key {key} is no setting{hint or '.'}{case}") from None
+
+
 class Configuration:
     """The settings, and the kinds and facts of the conftests that have been loaded."""
 
     def __init__(self, config: pytest.Config, options: object) -> None:
         def ini(name: str) -> object:
             try:
-                return config.getini(f"hwgate_{name}")
+                value = config.getini(key := f"hwgate_{name}")
             except (TypeError, ValueError, pytest.UsageError) as error:
-                raise InputError(f"the ini key hwgate_{name}: {error}") from None
+                # pytest refuses a number or a flag that has quotes or a comment.
+                if not isinstance(value := ini_as_written(config).get(key), str):
+                    raise InputError(f"the ini key {key}: {error}") from None
+            if config.inipath and config.inipath.suffix == ".toml":
+                return value
+            lines = value if isinstance(value, list) else [value]
+            lines = [_COMMENT.sub(r"\1", one) if isinstance(one, str) else one for one in lines]
+            return lines if isinstance(value, list) else lines[0]
 
         self.settings = Settings(look_up(lambda name: getattr(options, f"hw_{name}", None), ini))
         self._root = config.rootpath

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -11,12 +11,14 @@ import pytest
 
 from ..reports.fleet import Forecaster
 from ..reports.record import Record, RecordedMachine, Result, Test
-from ..reports.record_file import record_to_data
+from ..reports.record_writer import record_to_data
 from ..requirements.logic import Requirement, all_of
+from .marker_names import marks_named
 from .needs import Needs
 from .notes import NOTES
 from .pytest_internals import parameter_ids
-from .report_labels import is_flagged, reason_of, unittest_flag
+from .questions import Questions
+from .report_labels import is_flagged, unittest_flag
 from .session import Session
 
 
@@ -53,31 +55,17 @@ def _family(item: pytest.Item, needs: Needs) -> str:
     return f"[{'-'.join(ids)}]" if "*" in ids else ""
 
 
-def declared_result(needs: Needs | None, outcome: str = "not_run", reason: str = "") -> Result:
-    if needs is None:
-        return Result(outcome)
-    text = needs.text()
-    return Result(
-        outcome,
-        text,
-        reason if text else "",
-        target="-".join(case.entry for case in needs.cases),
-        named=any(case.named for case in needs.cases),
-        impossible=needs.impossible,
-        declared=text,
-    )
-
-
 def collector_requirement(collector: pytest.Collector) -> Requirement:
     """What `hw.require` was asked while a module or folder was read, met or not."""
-    asked = collector.stash[NOTES].questions
+    asked = collector.stash[NOTES].queries
     return all_of(one.requirement for one in asked if one.required and one.requirement is not None)
 
 
 def collector_entry(collector: pytest.Collector, report: pytest.CollectReport) -> Test:
     text = str(collector_requirement(collector).canonical())
-    result = Result("skipped" if report.skipped else "error", text, reason_of(report))
-    return Test(collector.nodeid, collector.nodeid, result._replace(collector=True))
+    outcome, by_gate = "skipped" if report.skipped else "error", hasattr(report, "hwgate_gated")
+    result = Result(outcome, text, vars(report)["hwgate_reason"], collector=True, by_gate=by_gate)
+    return Test(collector.nodeid, collector.nodeid, result)
 
 
 def forecaster(item: pytest.Item, needs: Needs | None) -> Forecaster:
@@ -104,32 +92,54 @@ def _always(outcome: str, reason: str) -> Forecaster:
 class Entries:
     """Follows collection, in each process that collects."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, questions: Questions | None) -> None:
+        self._session, self._questions = session, questions
+        self._collected: list[pytest.Item] = []
         self._deselected: list[pytest.Item] = []
-        self._empty_files: list[str] = []
+        self._always_skipped: set[pytest.Item] = set()
+        self._results = cache(self._result)
+
+    @pytest.hookimpl(tryfirst=True)  # Before any hook adds a mark, perhaps for this machine alone.
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._collected.append(item)
+        for mark in marks_named(("skip",), item):
+            # pytest's own mark, for a list that may be empty only here.
+            if not str(mark.kwargs.get("reason")).startswith("got empty parameter set"):
+                self._always_skipped.add(item)
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         self._deselected += items
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_make_collect_report(
-        self, collector: pytest.Collector
-    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        """A file that one job skipped is no gap if another job found it empty."""
-        report = yield
-        is_read = not collector.config.getoption("lf", False)  # --lf passes over files unread.
-        if is_read and isinstance(collector, pytest.File) and report.passed and not report.result:
-            self._empty_files.append(collector.nodeid)
-        return report
+    def entry_of(self, item: pytest.Item, outcome: str = "not_run", reason: str = "") -> Test:
+        needs, is_skipped = self._session.needs_of(item), item in self._always_skipped
+        return entry(item, needs, self._results(needs, outcome, reason, is_skipped, _is_lint(item)))
+
+    def _result(
+        self, needs: Needs | None, outcome: str, reason: str, always_skipped: bool, lint: bool
+    ) -> Result:
+        result = Result(outcome, reason=reason, always_skipped=always_skipped, lint=lint)
+        if needs is None:
+            return result
+        unnamed = [case for case in needs.cases if not (case.named or needs.impossible)]
+        return result._replace(
+            requirement=needs.text(),
+            declared=needs.text(),
+            target="-".join(case.entry for case in needs.cases),
+            named=any(case.named for case in needs.cases),
+            impossible=needs.impossible,
+            build_lacks=any(map(self._session.testbed().has_what_the_build_lacks, unnamed)),
+        )
 
     def at_collection(self, items: Sequence[pytest.Item]) -> Record:
         session = self._session
         has_failed = any(report.failed for _, report in session.uncollected)
-        goes_on = session.config.getoption("continue_on_collection_errors")
+        collected = session.config.getoption("continue_on_collection_errors") or not has_failed
         tests = {test.id: test for test in self._tests(items)}
         machine = RecordedMachine(session.testbed().machine.runtimes())
-        return Record([machine], list(tests.values()), collected=goes_on or not has_failed)
+        assert self._questions
+        self._questions.take_new()
+        shared = list(self._questions.shared)
+        return Record([machine], list(tests.values()), collected, shared=shared)
 
     def for_the_controller(
         self, items: Sequence[pytest.Item]
@@ -142,22 +152,29 @@ class Entries:
         """Of two entries with one id, the later counts."""
         session, summary = self._session, self._session.summary
         evidence = session.testbed().evidence().devices_only()
-        forecast, result = cache(lambda ask: ask(evidence)), cache(declared_result)
-        for nodeid in self._empty_files:
-            yield Test(nodeid, nodeid, Result("passed", collector=True))
+        forecast = cache(lambda ask: ask(evidence))
         for collector, report in session.uncollected:
             yield collector_entry(collector, report)
+        accounted_for = {*items, *self._deselected}
+        for item in self._collected:
+            if item not in accounted_for:
+                yield self.entry_of(item, "deselected", "dropped by a hook")
         for item in self._deselected:
-            needs = session.needs_of(item)
-            is_ours = needs and item.nodeid in summary.deselected
-            own = result(
-                needs, "deselected", forecast(needs.forecast)[1] if needs and is_ours else ""
-            )
+            test = self.entry_of(item, "deselected")
+            if item.nodeid in summary.deselected and (needs := session.needs_of(item)):
+                why = test.result._replace(reason=forecast(needs.forecast)[1], by_gate=True)
+                test = test._replace(result=why)
             if record := summary.left_out.get(item.nodeid):
-                own = own._replace(covered_by=record)
-            yield entry(item, needs, own)
+                test = test._replace(result=test.result._replace(covered_by=record))
+            yield test
         is_preview = session.config.getoption("collectonly")
         for item in items:
-            needs = session.needs_of(item)
-            fate = forecast(forecaster(item, needs)) if is_preview else ()
-            yield entry(item, needs, result(needs, *fate))
+            fate = forecast(forecaster(item, session.needs_of(item))) if is_preview else ()
+            yield self.entry_of(item, *fate)
+
+
+def _is_lint(item: pytest.Item) -> bool:
+    """A linter's plugin makes an item of a Python file without importing it."""
+    if isinstance(item, pytest.Function):
+        return False
+    return item.path.suffix == ".py" and item.getparent(pytest.Module) is None

@@ -6,6 +6,7 @@ probes or reports is imported on first use.
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
@@ -13,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from .. import current
+from ..hardware.errors import InputError
 from ..settings import INHERITED_VARIABLE
 from .collection import Collection
-from .config import Configuration, add_options, is_distributed, usage_errors
+from .config import Configuration, add_options, check_ini_keys, is_distributed, usage_errors
 from .fixtures import register_fixtures
 from .session import SESSION, Session
 from .setup import Setup
@@ -50,6 +52,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, object, object]:
     Session.of(early_config)  # A conftest may call hw.meets while it is imported.
+    with contextlib.suppress(InputError):  # It is reported when all settings are known.
+        settings = Configuration(early_config, early_config.known_args_namespace).settings
+        if "json" in settings.given:
+            from .record_path import supersede_old_record
+
+            supersede_old_record(early_config, settings)
     try:
         return (yield)
     except pytest.skip.Exception as skip:
@@ -79,6 +87,7 @@ def pytest_configure(config: pytest.Config) -> None:
     was_loaded_late = SESSION not in config.stash
     session = Session.of(config)
     with usage_errors():
+        check_ini_keys(config)
         session.configure()
         if was_loaded_late and current.was_asked_outside_pytest():
             session.adopt_earlier_questions()
@@ -99,8 +108,21 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, object]:
     # Registered last, so that its set-up hook runs straight after pytest's own `skipif`.
-    session.config.pluginmanager.register(Setup(session.config.stash[SESSION]))
+    plugins = session.config.pluginmanager
+    plugins.register(setup := Setup(session.config.stash[SESSION]))
+    if plugins.has_plugin("asyncio-cooperative"):
+        setup.keep_from_other_runners(session.items)
     return (yield)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    ours = session.config.stash[SESSION]
+    if session.config.getoption("xmlpath", None) and (ours.in_use or ours.summary.devices):
+        from .junit import add_properties
+
+        devices = ours.summary.devices or ours.testbed().devices_in_brief()
+        add_properties(session.config, devices, ours.summary.simulated)
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:

@@ -44,7 +44,7 @@ def session_target(request: pytest.FixtureRequest, _hwgate_session_target: None)
 @pytest.fixture(scope="session")
 def hardware(pytestconfig: pytest.Config) -> Machine:
     """This machine's runtimes and devices."""
-    return pytestconfig.stash[SESSION].read_machine().machine
+    return pytestconfig.stash[SESSION].read_machine(None).machine
 
 
 def _refuse(fixture: str) -> NoReturn:

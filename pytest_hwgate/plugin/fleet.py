@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import pytest
@@ -13,7 +13,7 @@ from ..reports.merged import coverage_report
 from ..reports.record import Test
 from ..reports.terminal import terminal_text
 from ..requirements.verdict import Evidence
-from .entries import collector_entry, collector_requirement, declared_result, entry, forecaster
+from .entries import Entries, collector_entry, collector_requirement, forecaster
 from .needs import Needs
 from .session import Session
 
@@ -21,10 +21,10 @@ from .session import Session
 class Fleet:
     """Takes the place of the run."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, entries: Entries) -> None:
         if session.config.getoption("hw_json"):
             raise InputError("--hw-fleet runs nothing, so there is no record for --hw-json")
-        self._session = session
+        self._session, self._entries = session, entries
         self._text = ""
         session.config.option.dist = "no"  # An -n in addopts would start workers for nothing.
 
@@ -32,9 +32,8 @@ class Fleet:
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         if session.testsfailed and not session.config.getoption("continue_on_collection_errors"):
             return None  # pytest stops for the collection errors.
-        result_for = cache(declared_result)
         tests: list[tuple[Test, Forecaster]] = [
-            (entry(item, needs, result_for(needs)), forecaster(item, needs))
+            (self._entries.entry_of(item), forecaster(item, needs))
             for item in session.items
             if (needs := self._session.needs_of(item))
         ]

@@ -9,10 +9,12 @@ import pytest
 from ..hardware.errors import GateError
 from ..hardware.text import plain
 from ..requirements.logic import Requirement, all_of
-from ..requirements.verdict import Verdict
+from ..requirements.verdict import Evidence, Verdict
 from ..settings import Given
 from .config import is_distributed
+from .junit import report_error
 from .session import Session
+from .xdist.other_cards import host_evidence
 
 # In the order in which they are blamed.
 _CAUSES = {
@@ -45,10 +47,14 @@ class Guard:
 
     def shortfalls(self) -> list[list[str]]:
         """For each requirement, the lines that explain why it is not met; none if it is."""
-        return [self._shortfall(requirement) for requirement in self._requirements]
+        testbed = self._session.testbed()
+        return [
+            self._shortfall(requirement, testbed.evidence())
+            and self._shortfall(requirement, host_evidence(testbed))
+            for requirement in self._requirements
+        ]
 
-    def _shortfall(self, requirement: Requirement) -> list[str]:
-        evidence = self._session.testbed().evidence()
+    def _shortfall(self, requirement: Requirement, evidence: Evidence) -> list[str]:
         # Devices first, so that a missing module does not draw the blame for a broken driver.
         stages = (
             (evidence.devices_only(), ""),
@@ -84,6 +90,7 @@ class Guard:
 
     def enforce(self, by_worker: Mapping[str, Sequence[list[str]]]) -> None:
         if lines := self.unmet_lines(by_worker):
+            report_error(self._session.config, "hw-require", "\n".join(lines))
             if terminal := self._session.config.pluginmanager.get_plugin("terminalreporter"):
                 terminal.write_line("")
                 for line in lines:

@@ -19,6 +19,7 @@ import pytest
 from ..hardware.errors import GateError
 from ..hardware.kinds import HOST
 from ..hardware.target import Target
+from ..launch import own_launch
 from ..requirements.atoms import accelerator, gpu
 from ..requirements.cases import OnTargets, device_atoms
 from ..requirements.logic import Cost
@@ -67,6 +68,7 @@ class Leases:
         self._token = uuid.uuid4().hex
         nested = self._folder.with_name(f"{stem}-{self._token}")
         session.config.add_cleanup(partial(shutil.rmtree, nested, ignore_errors=True))
+        self._launch = own_launch()
         self._locks: CardLocks | None = None
         self._lease: Lease | None = None
         self._held = contextlib.ExitStack()
@@ -118,11 +120,14 @@ class Leases:
     def _take(self, item: pytest.Item) -> None:
         needs, held = self._session.needs_of(item), self._lease
         devices = self._devices_for(needs) if needs else []
-        if not needs or not devices:
+        if not needs or not devices or not self._launch.is_first_on_host:
             return
-        from .card_locks import CardLocks, lock_name  # This loads filelock.
+        from .card_locks import ANY_CARD, CardLocks, lock_name  # This loads filelock.
 
-        wanted = Lease({lock_name(one): one for one in devices}, needs.exclusive, os.getpid())
+        # Ranks wait for each other, so one takes the lease for all, whose cards it does not know.
+        names = {ANY_CARD: devices[0]} if self._launch.size > 1 else {}
+        names |= {lock_name(one): one for one in devices}
+        wanted = Lease(names, needs.exclusive, os.getpid())
         if (
             held
             and wanted.devices.keys() <= held.devices.keys()
@@ -170,7 +175,7 @@ class Leases:
 
 
 def _report_wait(item: pytest.Item, lease: Lease, file: Path) -> None:
-    devices = " and ".join(f"{one} ({one.describe()})" for one in lease.devices.values())
+    devices = " and ".join({f"{one} ({one.describe()})": 0 for one in lease.devices.values()})
     holder = "other tests are" if lease.exclusive else "an hw_exclusive test is"
     capture = item.config.pluginmanager.get_plugin("capturemanager")
     with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():

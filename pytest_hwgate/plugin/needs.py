@@ -22,6 +22,9 @@ class Decision(NamedTuple):
     verdict: Verdict | None = None  # For a test that runs.
     xfail: pytest.MarkDecorator | None = None
 
+    def runs_the_body(self) -> bool:
+        return self.outcome == "run" and (not self.xfail or self.xfail.kwargs.get("run", True))
+
     def essence(self) -> object:
         """Equal for two machines on which the test would fare alike."""
         return self.outcome, self.verdict and self.verdict.essence(), id(self.xfail)
@@ -67,6 +70,13 @@ class Needs:
             return _refusal(verdict, evidence)
         return self.decide_xfails(verdict, evidence)
 
+    def decide_now(self, testbed: Testbed) -> Decision:
+        """For a test that is about to start, which may wait for free memory."""
+        try:
+            return self.decide(testbed.evidence_for_a_gate(self.requirement, self.judge))
+        except GateError as error:
+            return Decision("error", str(error))
+
     def decide_xfails(self, admitted: Verdict | None, evidence: Evidence) -> Decision:
         """A condition that cannot be judged is a fault too: the test may be one that hangs."""
         if self.mistake:
@@ -91,7 +101,7 @@ class Needs:
             decision = decision if on_import.outcome == "run" else on_import
         if decision.outcome != "run":
             return f"would_{decision.outcome}", decision.reason.partition("\n")[0]
-        if decision.xfail and decision.xfail.kwargs.get("run") is False:
+        if decision.xfail and not decision.runs_the_body():
             return "would_skip", f"expected to fail, and not run: {decision.xfail.kwargs['reason']}"
         described = evidence._replace(assumed_kinds=frozenset())
         if evidence.assumed_kinds and self.forecast(described)[0] != "would_run":

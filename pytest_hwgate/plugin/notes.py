@@ -1,16 +1,14 @@
-"""Who asked what. Each `hw.meets` and `hw.require` is credited to the code that depends on it."""
+"""Who asked what: each call of `hw.meets` and `hw.require`, and the tests that may depend on it."""
 
 from __future__ import annotations
 
 import contextlib
-import os
-import sys
-from collections import defaultdict
-from collections.abc import Iterator
+import inspect
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from pathlib import Path
-from types import FrameType
-from typing import TYPE_CHECKING, NamedTuple
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
@@ -23,49 +21,66 @@ if TYPE_CHECKING:
 
 NOTES: pytest.StashKey[Notes] = pytest.StashKey()
 
-_real_path = lru_cache(maxsize=4096)(lambda file: Path(os.path.realpath(file)))
 
-
-class Question(NamedTuple):
+class Query(NamedTuple):
     """A call of `hw.meets` or `hw.require`, and its answer."""
 
     requirement: Requirement | None  # None where the code looked at the devices itself.
     is_met: bool = False
     required: bool = False
-    on_device: bool = False  # It was about one test's device, and not about the machine.
+    device: str = ""  # The device of the test's case, if it was about that and not the machine.
+
+
+class SharedQuery(NamedTuple):
+    """A query by code that may keep the answer for other tests."""
+
+    query: Query
+    file: str  # Where the call is written; empty for a child process.
+    on_import: bool = False
 
 
 class Notes:
-    """What belongs to one test, collector, file or wider fixture."""
+    """What belongs to one test, collector or wider fixture."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        self.path = path  # Of the collector.
-        self.questions: list[Question] = []
-        self.unreported: list[Question] = []  # The `hw.require` calls since the last report.
+    def __init__(self, item: pytest.Item | None = None) -> None:
+        self.item = item
+        self.queries: list[Query] = []
+        self.unreported: list[Query] = []  # The `hw.require` calls since the last report.
         self.fault = ""  # The latest GateError, which unittest.expectedFailure would swallow.
         # Of a test, from set-up on:
+        self.fixtures: list[object] = []  # The functions of its function-scoped fixtures.
         self.is_judged = self.has_xfail = False
         self.needs: Needs | None = None
         self.verdict: Verdict | None = None  # The one that admitted it, which holds its device.
+        self.variables: tuple[Query, ...] = ()  # The answer to each `env` in its gates.
 
-    def add(self, question: Question) -> None:
-        if question not in self.questions:
-            self.questions.append(question)
-        if question.required and question not in self.unreported:
-            self.unreported.append(question)
+    def add(self, query: Query) -> None:
+        if query not in self.queries:
+            self.queries.append(query)
+        if query.required and query not in self.unreported:
+            self.unreported.append(query)
+
+    def is_own_code(self, code: CodeType) -> bool:
+        """Whether it is written in the test itself, or in one of its function-scoped fixtures."""
+        if self.item is None:
+            return False
+        functions = (getattr(self.item, "function", None), *self.fixtures)
+        return any(id(code) in _code_within(id(own), own) for own in map(written_code, functions))
 
 
 class Notebook:
     """The session's notes, and the pointer to those of the node that is running."""
 
     def __init__(self) -> None:
-        # What any test may depend on: asked by a helper on import, a hook or a cached function.
-        self.shared = Notes()
-        self.current = self.shared
+        self.idle = Notes()  # While no test, fixture or collector runs.
+        self.current = self.idle
         # The wider fixtures that are set up now. Several may have one name.
         self.by_fixture: dict[str, list[Notes]] = defaultdict(list)
-        # By the file that was being imported. A conftest and an __init__ stand for their folder.
-        self._by_path: dict[Path, Notes] = defaultdict(Notes)
+        # By file, what `hw.require` found met while that file was imported.
+        self.required_on_import: dict[str, list[Requirement]] = defaultdict(list)
+        self.child_queries: Callable[[], Iterable[Query]] = tuple
+        self._lines: dict[SharedQuery, int] = {}
+        self._calls: Counter[SharedQuery] = Counter()
 
     @contextlib.contextmanager
     def turned_to(self, notes: Notes) -> Iterator[None]:
@@ -75,45 +90,79 @@ class Notebook:
         finally:
             self.current = before
 
-    def write(self, question: Question) -> None:
-        files, is_kept = _callers(sys._getframe(1))
-        for file in files:
-            is_folders = file.name in ("conftest.py", "__init__.py")
-            self._by_path[file.parent if is_folders else file].add(question)
-        own = self.current.path and _real_path(self.current.path)
-        if is_kept or (files and files[0].name != "conftest.py" and files[0] != own):
-            self.shared.add(question)
-        if not files or self.current is not self.shared:
-            self.current.add(question)
+    def write(self, query: Query, caller: FrameType | None) -> SharedQuery | None:
+        """With no caller, the answer cannot be kept. Otherwise the caller's place tells."""
+        notes = self.current
+        is_own = caller is None or notes.is_own_code(caller.f_code)
+        if is_own or query.required:
+            notes.add(query)
+        if is_own or caller is None:
+            return None
+        importing = _file_being_imported(caller) if query.required and not notes.item else None
+        if importing and query.is_met and query.requirement is not None:
+            self.required_on_import[importing].append(query.requirement)
+        shared = SharedQuery(query, caller.f_code.co_filename, bool(importing))
+        self.share(shared, caller.f_lineno)
+        return shared
 
-    def above(self, node: pytest.Item | pytest.Collector) -> Iterator[Question]:
-        """What was asked while the node's file, its conftests and its collectors were read."""
-        path = _real_path(node.path)
-        places = [self._by_path.get(place) for place in (*reversed(path.parents), path)]
-        collectors = [one for one in node.listchain() if isinstance(one, pytest.Collector)]
-        for notes in (*places, *(collector.stash.get(NOTES, None) for collector in collectors)):
-            yield from notes.questions if notes else ()
+    def share(self, shared: SharedQuery, line: int = 0) -> None:
+        self._lines.setdefault(shared, line)
+        self._calls[shared] += 1
 
-    def within(self, item: pytest.Item) -> Iterator[Question]:
-        """What the test and its fixtures have asked."""
+    def skip_was_reported(self, skip: BaseException) -> None:
+        """Then no code has caught it, so none knows the answer of the `hw.require` behind it."""
+        if shared := vars(skip).pop("hwgate_shared", None):
+            self._calls[shared] -= 1
+
+    def take_shared(self) -> dict[SharedQuery, int]:
+        """Those since the last call, each with its line."""
+        if not self._calls:
+            return {}
+        taken = {shared: self._lines[shared] for shared in +self._calls}
+        self._calls.clear()
+        return taken
+
+    def hear_children(self) -> None:
+        """What a child process has asked belongs to the running test, or else to every test."""
+        for query in self.child_queries():
+            if self.current.item:
+                self.current.add(query)
+            else:
+                self.share(SharedQuery(query, ""))
+
+    def within(self, item: pytest.Item) -> list[Query]:
+        """What the test has asked, and what its wider fixtures have required."""
         fixtures = [one for name in fixtures_used(item) for one in self.by_fixture.get(name, ())]
-        for notes in (*fixtures, item.stash.get(NOTES, None)):
-            yield from notes.questions if notes else ()
+        own = item.stash.get(NOTES, None)
+        return [query for notes in (*fixtures, own) if notes for query in notes.queries]
 
 
-def _callers(frame: FrameType | None) -> tuple[list[Path], bool]:
-    """The files being imported, innermost first, and whether a caller caches its result."""
-    files: list[Path] = []
-    is_kept = False
-    while frame:
-        code, names = frame.f_code, frame.f_globals
-        if code.co_name != "<module>":
-            is_kept = is_kept or (not files and isinstance(names.get(code.co_name), _CACHED))
-        elif code.co_filename[:1] != "<" and names.get("__name__") not in _PROGRAMS:
-            files.append(_real_path(names.get("__file__") or code.co_filename))
-        frame = frame.f_back
-    return files, is_kept
+def variable_queries(requirement: Requirement) -> tuple[Query, ...]:
+    """The present answer to each `env` in the requirement."""
+    from ..requirements.software import Env
+
+    variables = (atom for atom, _ in requirement.atoms() if isinstance(atom, Env))
+    return tuple(Query(variable, variable.is_set()) for variable in variables)
 
 
-_CACHED = type(_real_path)
-_PROGRAMS = ("__main__", "__channelexec__")  # pytest itself, and an xdist worker.
+def written_code(function: Any) -> CodeType | None:
+    """Of the function under its decorators. A cache is no function, and so ends the search."""
+    function = getattr(function, "__func__", function)
+    inner = inspect.unwrap(function, stop=lambda outer: not inspect.isfunction(outer))
+    return inner.__code__ if inspect.isfunction(inner) else None
+
+
+@lru_cache(maxsize=256)
+def _code_within(_identity: int, code: CodeType | None) -> frozenset[int]:
+    """By identity, since equal code may stand in two files. Comprehensions have their own."""
+    if code is None:
+        return frozenset()
+    nested = (one for one in code.co_consts if isinstance(one, CodeType))
+    return frozenset([id(code)]).union(*(_code_within(id(one), one) for one in nested))
+
+
+def _file_being_imported(caller: FrameType | None) -> str | None:
+    while caller and caller.f_code.co_name != "<module>":
+        caller = caller.f_back
+    is_program = not caller or caller.f_globals.get("__name__") in ("__main__", "__channelexec__")
+    return caller.f_globals.get("__file__") if caller and not is_program else None

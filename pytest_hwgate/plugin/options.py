@@ -7,9 +7,11 @@ import os
 
 import pytest
 
+from .. import child_log
 from ..hardware.errors import InputError
 from ..settings import INHERITED_VARIABLE, JUDGING
 from .config import is_distributed, is_worker
+from .notes import Query
 from .path_options import check_path_options
 from .session import Session
 
@@ -27,7 +29,9 @@ def enable_options(session: Session) -> None:
         )
     for flag in ("deselect", "spread"):
         settings.flag(flag)  # A bad value is reported now, also where it would not be read.
-    settings.worker_memory()
+    is_asked_for_now = settings.worker_memory() and config.getoption("hw_worker_memory")
+    if is_asked_for_now and not settings.flag("spread"):
+        raise InputError("--hw-worker-memory counts the workers of --hw-spread; add that too")
     if (
         modes
         or session.is_recording()
@@ -37,9 +41,11 @@ def enable_options(session: Session) -> None:
         _check_testbed(session)
     _hand_settings_to_children(session)
     if "fleet" in settings.given:
+        from .entries import Entries
         from .fleet import Fleet
 
-        register(Fleet(session), "hwgate-fleet")
+        register(collected := Entries(session, None), "hwgate-entries")
+        register(Fleet(session, collected), "hwgate-fleet")
         return
     guard = recorder = entries = None
     if required := settings.given.get("require"):
@@ -47,20 +53,27 @@ def enable_options(session: Session) -> None:
 
         guard = Guard(session, required)
         register(guard, "hwgate-guard")
+    if "covered_by" in settings.given or session.is_recording():
+        from .questions import Questions
+
+        questions = Questions(session.testbed(), session.notebook, config)
+        register(questions, "hwgate-questions")
+    if "json" in settings.given and (is_worker(config) or not is_distributed(config)):
+        _listen_to_children(session)
     if "covered_by" in settings.given:
         from .covered import CoveredBy
 
-        register(CoveredBy(session), "hwgate-covered-by")
+        register(CoveredBy(session, questions), "hwgate-covered-by")
     if session.is_recording():
         from .details import ReportDetails
         from .entries import Entries
         from .recording import Recorder
 
-        entries = Entries(session)
+        entries = Entries(session, questions)
         register(entries, "hwgate-entries")
-        register(ReportDetails(session), "hwgate-details")
+        register(ReportDetails(session, questions), "hwgate-details")
         if not is_worker(config):
-            recorder = Recorder(session, entries)
+            recorder = Recorder(session, entries, questions)
             register(recorder, "hwgate-recorder")
     if is_worker(config):
         from .xdist.worker import Worker
@@ -89,3 +102,16 @@ def _hand_settings_to_children(session: Session) -> None:
         folder = str(session.config.invocation_params.dir)
         patch.setenv(INHERITED_VARIABLE, json.dumps([folder, inherited]))
         session.config.add_cleanup(patch.undo)
+
+
+def _listen_to_children(session: Session) -> None:
+    from ..requirements.logic import Text
+
+    log, patch = child_log.ChildLog(), pytest.MonkeyPatch()
+    patch.setenv(child_log.VARIABLE, log.path)
+    session.config.add_cleanup(log.close)
+    session.config.add_cleanup(patch.undo)
+    session.notebook.child_queries = lambda: [
+        Query(None if text is None else Text(text), is_met, device=device)
+        for text, is_met, device in log.take_new()
+    ]

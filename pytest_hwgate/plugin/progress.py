@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
 
 import pytest
 
 from ..reports.record import Question, Result
-from .report_labels import reason_of
 
 
-@dataclass
 class Progress:
     """One run of a test: its result so far, and what later reports need to know."""
 
-    result: Result
-    body_started: bool = False
-    subtests_ran: bool | None = None  # None while there has been no subtest.
-    subtest_failed: bool = False
+    def __init__(self, result: Result) -> None:
+        self.result = result
+        self._body_started = False
+        self._subtests: Counter[str] | None = None
 
     def add(self, report: pytest.TestReport) -> None:
         if details := getattr(report, "hwgate_details", None):
@@ -25,6 +23,7 @@ class Progress:
                 requirement=details["requirement"],
                 declared=details["declared"],
                 devices=tuple(details["devices"]),
+                model=details["model"],
                 questions=frozenset(map(Question._make, details["questions"])),
                 doubt=self.result.doubt or details["doubt"],
             )
@@ -38,48 +37,56 @@ class Progress:
         elif hasattr(report, "context"):
             self._add_subtest(report)
         elif report.when == "setup" and report.passed:
-            self.body_started = True
+            self._body_started = True
         elif report.when in ("setup", "call"):
-            self._conclude(*self._outcome(report))
+            self._conclude(report)
         elif report.failed and self.result.is_waiting:  # Its process died.
-            self._conclude(*("failed", "") if self.body_started else ("error", _reason(report)))
+            outcome, reason = ("failed", "") if self._body_started else ("error", _reason(report))
+            self.result = self.result._replace(outcome=outcome, reason=reason)
         elif report.failed:
+            self.result = self.result._replace(teardown_failed=True)
             self._doubt("something failed after its body")
 
     def _add_subtest(self, report: pytest.TestReport) -> None:
-        was_skipped = report.skipped and not hasattr(report, "wasxfail")
-        self.subtests_ran = self.subtests_ran or not was_skipped
-        self.subtest_failed |= report.failed
-        if was_skipped and hasattr(report, "hwgate_gated"):
-            self.result = self.result._replace(reason=_reason(report))
+        outcome = "xfailed" if report.skipped and hasattr(report, "wasxfail") else report.outcome
+        self._subtests = self._subtests or Counter()
+        self._subtests[outcome] += 1
+        if outcome == "skipped" and hasattr(report, "hwgate_gated"):
+            self._explain(self.result.outcome, report)
         elif report.skipped:
             self._doubt("a subtest was skipped or xfailed")
 
-    def _outcome(self, report: pytest.TestReport) -> tuple[str, str]:
-        of_subtest = self.result.reason
+    def _conclude(self, report: pytest.TestReport) -> None:
+        """A test whose body ran keeps the reason for which a subtest was skipped."""
+        subtests = self._subtests or Counter()
+        outcome: str = report.outcome
+        if hasattr(report, "wasxfail") and report.when != "call":
+            reason = f"expected to fail: {report.wasxfail}"
+            self.result = self.result._replace(outcome="not_run", reason=reason)
+            return
         if hasattr(report, "wasxfail"):
-            if report.when != "call":
-                return "not_run", f"expected to fail: {report.wasxfail}"
-            return "xfailed" if report.skipped else "xpassed", of_subtest
-        if report.when == "call" and self.subtest_failed:
-            return "failed", of_subtest
-        if report.skipped:
-            return "skipped", _reason(report)
-        if report.when != "call" or (report.failed and hasattr(report, "hwgate_gated")):
-            return "error", _reason(report)
-        if report.passed and self.subtests_ran is False:
-            return "skipped", of_subtest
-        return report.outcome, of_subtest
+            outcome = "xfailed" if report.skipped else "xpassed"
+        elif report.when == "call" and "failed" in subtests:
+            outcome = "failed"
+        elif report.skipped:
+            self._explain(outcome, report)
+        elif report.when != "call" or (report.failed and hasattr(report, "hwgate_gated")):
+            self._explain(outcome := "error", report)
+        elif report.passed and set(subtests) == {"skipped"}:
+            outcome = "skipped"
+        counts = ", ".join(f"{count} {name}" for name, count in sorted(subtests.items()))
+        self.result = self.result._replace(outcome=outcome, subtests=counts)
 
-    def _conclude(self, outcome: str, reason: str) -> None:
-        if not self.result.requirement:  # Its reasons and errors are the project's business.
-            reason = "expected to fail" if outcome == "not_run" else ""
-        self.result = self.result._replace(outcome=outcome, reason=reason)
+    def _explain(self, outcome: str, report: pytest.TestReport) -> None:
+        by_gate = hasattr(report, "hwgate_gated")
+        self.result = self.result._replace(outcome=outcome, reason=_reason(report), by_gate=by_gate)
 
     def _doubt(self, why: str) -> None:
         self.result = self.result._replace(doubt=self.result.doubt or why)
 
 
 def _reason(report: pytest.TestReport) -> str:
-    """An xdist worker sends it too, without its own host's and user's names."""
-    return getattr(report, "hwgate_details", {}).get("reason") or reason_of(report)
+    """A report without our details was made for a test that no process lived to report on."""
+    if details := getattr(report, "hwgate_details", None):
+        return str(details["reason"])
+    return report.longrepr.partition("\n")[0] if isinstance(report.longrepr, str) else ""

@@ -33,19 +33,40 @@ def read_xfail_marks_again(item: pytest.Item) -> None:
         skipping.pytest_runtest_setup(item)
 
 
-@contextlib.contextmanager
-def just_before_selection(config: pytest.Config, action: Callable[[], object]) -> Iterator[None]:
-    """Runs `action` before -k and -m, and after every plain `pytest_collection_modifyitems`.
+def raised_in_collection(report: pytest.CollectReport) -> BaseException | None:
+    excinfo = getattr(getattr(report, "call", None), "excinfo", None)
+    return excinfo.value if excinfo else None
 
-    No hook order gives that place: the hooks of plugins that were loaded earlier lie between.
+
+def junit_writer(config: pytest.Config) -> Any:
+    plugins = config.pluginmanager.get_plugins()
+    return next((plugin for plugin in plugins if type(plugin).__name__ == "LogXML"), None)
+
+
+def ini_as_written(config: pytest.Config) -> dict[str, object]:
+    """Every key of the ini file and of -o, known or not, with its value before any conversion."""
+    table = vars(config).get("_inicfg") or vars(config).get("inicfg") or {}
+    overrides = (text.partition("=") for text in config.known_args_namespace.override_ini or ())
+    written = {key: getattr(entry, "value", entry) for key, entry in table.items()}
+    return written | {key: value for key, _, value in overrides}
+
+
+@contextlib.contextmanager
+def around_selection(
+    config: pytest.Config, before: Callable[[], object] = tuple, after: Callable[[], object] = tuple
+) -> Iterator[None]:
+    """Acts just before or after -k and -m, which follow every plain modifyitems hook.
+
+    No hook order gives those places: the hooks of plugins that were loaded earlier lie between.
     """
     impls = config.hook.pytest_collection_modifyitems.get_hookimpls()
     selection: Any = next(impl for impl in impls if impl.plugin_name == "mark")
     select = selection.function
 
-    def act_and_select(*args: object) -> object:
-        action()
-        return select(*args)
+    def act_and_select(*args: object) -> None:
+        before()
+        select(*args)
+        after()
 
     selection.function = act_and_select
     try:

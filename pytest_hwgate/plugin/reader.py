@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from itertools import starmap
+from operator import is_
 from typing import Any
 
 import pytest
@@ -12,14 +13,14 @@ from ..hardware.errors import InputError
 from ..hardware.text import required_text
 from ..requirements import arguments
 from ..requirements.cases import DeviceCase, OnTargets
-from ..requirements.logic import NO_REQUIREMENT, Explained, Requirement, all_of
+from ..requirements.logic import NO_REQUIREMENT, Explained
 from ..testbed import Testbed
 from .cases import needs_from, parameter_cases
 from .conditions import Applies, applies_to, common_keywords
 from .marker_names import MarkerNames, marks_named
 from .markers import Markers
+from .module_gates import ModuleGates
 from .needs import Needs
-from .notes import Notebook
 from .targets import TARGET_MARKER, closest_target_marks, session_cases, target_cases
 
 # The marks that a test had when it was last read, and what came of them.
@@ -29,15 +30,15 @@ _LAST_READ: pytest.StashKey[tuple[list[pytest.Mark], Needs | None]] = pytest.Sta
 class NeedsReader:
     """Tests with equal marks get the same `Needs`, so that they can share a decision."""
 
-    def __init__(self, testbed: Testbed, notebook: Notebook, names: MarkerNames) -> None:
-        self._testbed, self._notebook, self._names = testbed, notebook, names
+    def __init__(self, testbed: Testbed, module_gates: ModuleGates, names: MarkerNames) -> None:
+        self._testbed, self._module_gates, self._names = testbed, module_gates, names
         self._needs: dict[object, tuple[Needs, object]] = {}
         self._cases: dict[object, tuple[list[DeviceCase], object]] = {}
-        self._inherited: dict[object, Requirement] = {}
 
     def needs_of(self, item: pytest.Item, marks: list[pytest.Mark]) -> Needs | None:
         read, needs = item.stash.get(_LAST_READ, (None, None))
-        if read != marks:
+        # By identity, since marks with count=1 and count=True are equal.
+        if read is None or len(read) != len(marks) or not all(map(is_, read, marks)):
             needs = self._read(item, marks)
             item.stash[_LAST_READ] = marks, needs
         return needs
@@ -60,19 +61,10 @@ class NeedsReader:
             self._cases[key] = cases, marks
         return self._cases[key][0]
 
-    def inherited_by(self, node: Any) -> Requirement:
-        """What `hw.require` has found met at module level, in this file and its conftests."""
-        if node not in self._inherited:
-            asked = self._notebook.above(node)
-            met = [one.requirement for one in asked if one.required and one.is_met]
-            distinct = {str(one): one for one in met if one is not None}.values()
-            self._inherited[node] = all_of(distinct) if distinct else NO_REQUIREMENT
-        return self._inherited[node]
-
     def _read(self, item: pytest.Item, marks: list[pytest.Mark]) -> Needs | None:
         params = item.callspec.params if hasattr(item, "callspec") else {}
         cases = parameter_cases(item, params, self._testbed) if params else ()
-        inherited = self.inherited_by(item.parent)
+        inherited = self._module_gates.of(item.parent) if item.parent else NO_REQUIREMENT
         if not marks and not cases and inherited is NO_REQUIREMENT:
             return None
         mistake = ""

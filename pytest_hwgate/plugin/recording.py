@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Mapping
-from pathlib import Path
 from typing import Any
 
 import pytest
 
-from ..hardware.errors import InputError
-from ..hardware.files import write_atomically
-from ..reports.record import Record, RecordedMachine, Result, Test
-from ..reports.record_file import record_from_data, record_text
+from ..launch import own_launch
+from ..reports.record import Question, Record, RecordedMachine, Result, SharedQuestion, Test
+from ..reports.record_file import record_from_data
+from ..reports.record_writer import RecordFile
 from ..reports.run import run_lines
 from .config import is_distributed, usage_errors
 from .entries import Entries
 from .progress import Progress
+from .questions import Questions
+from .record_path import record_path
 from .session import Session
 from .xdist.internals import worker_of
 
@@ -25,29 +26,25 @@ _FINISHED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.N
 class Recorder:
     """Runs where the reports arrive: under xdist, in the controller."""
 
-    def __init__(self, session: Session, entries: Entries) -> None:
-        self._session, self._entries = session, entries
+    def __init__(self, session: Session, entries: Entries, questions: Questions) -> None:
+        self._session, self._entries, self._questions = session, entries, questions
         self._machines: list[RecordedMachine] = []
         self._machine_of_worker: dict[str | None, int] = {}
-        self._tests: dict[object, Test] = {}
+        self._tests: list[Test] = []
+        self._places: dict[object, int] = {}
         self._recorded_ids: dict[str, str] = {}
-        self._running: dict[object, Progress] = {}
+        self._progress: dict[object, Progress] = {}
+        self._running: list[str] = []
         self._first_worker: dict[str, str] = {}
-        self._shared: dict[Result, Result] = {}
+        self._results: dict[Result, Result] = {}  # Equal results are one object.
+        self._shared: dict[SharedQuestion, None] = {}
         self._collections: list[bool] = []
         self._collections_due = 1
         self._stopped = False
         self._complete = False
-        self._path = session.settings.read("json", self._output_path, None)
-
-    def _output_path(self, text: str) -> Path:
-        path = self._session.config.invocation_params.dir / Path(text).expanduser()
-        # As in `--hw-json test_gemm.py`, where the path was forgotten.
-        if path.suffix == ".py" or path.is_dir():
-            raise InputError(
-                f"{text!r} is {'a folder' if path.is_dir() else 'Python source'}; name a JSON file"
-            )
-        return path
+        self._launch = own_launch()
+        path = record_path(session.config, session.settings)
+        self._file = RecordFile(path) if path else None
 
     def _record(self) -> Record:
         machines = self._machines
@@ -55,18 +52,20 @@ class Recorder:
             machines = [machines[0]._replace(workers=())]
         collected = len(self._collections) >= self._collections_due and all(self._collections)
         simulated = self._session.testbed().machine.simulated
-        return Record(machines, list(self._tests.values()), collected, self._complete, simulated)
+        record = Record(machines, self._tests, collected, self._complete, simulated)
+        ranks = 1 if self._launch.rank else self._launch.size
+        return record._replace(shared=list(self._shared), ranks=ranks)
 
-    def _write(self) -> None:
-        if given := self._session.settings.given.get("json"):
-            assert self._path
-            with usage_errors(), given.blamed():
-                write_atomically(self._path, record_text(self._record()))
+    def _write(self, is_final: bool = False) -> None:
+        if self._file:
+            with usage_errors(), self._session.settings.given["json"].blamed():
+                (self._file.finish if is_final else self._file.begin)(self._record())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        # Proves the path, and leaves a killed run a record that says it is incomplete.
-        self._write()
+        self._write()  # This proves the path before any test runs.
+        if self._file:
+            self._session.config.add_cleanup(self._file.close)
         if not is_distributed(self._session.config):
             self._session.testbed().start_all()
 
@@ -92,34 +91,58 @@ class Recorder:
         number = self._machine_of_worker[worker] = [*known, runtimes].index(runtimes)
         workers = (*self._machines[number].workers, *filter(None, [worker]))
         self._machines[number] = RecordedMachine(runtimes, tuple(sorted(workers)))
+        self._shared |= dict.fromkeys(collection.shared)
         for test in collection.tests:
-            earlier = self._tests.get(test.id)
+            earlier = self._get(test.id)
             was_deselected = earlier and earlier.result.outcome == "deselected"
             if earlier is None or (was_deselected and test.result.is_waiting):
                 self._put(test.id, test, test.result._replace(machine=number))
+        if len(self._collections) >= self._collections_due:
+            self._write()
+
+    def _get(self, key: object) -> Test | None:
+        return self._tests[self._places[key]] if key in self._places else None
 
     def _put(self, key: object, test: Test, result: Result) -> None:
-        self._tests[key] = test._replace(result=self._shared.setdefault(result, result))
+        place = self._places.setdefault(key, len(self._tests))
+        shared = self._results.setdefault(result, result)
+        self._tests[place : place + 1] = [Test(test.id, test.function, shared, test.family)]
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if self._file and (own := self._recorded_ids.get(nodeid, nodeid)) not in self._running:
+            self._running.append(own)
+            self._file.update(self._running)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         nodeid, worker = self._recorded_ids.get(report.nodeid, report.nodeid), worker_of(report)
         # Under --dist each a test runs on every worker, and each run gets an entry.
         is_repeat = worker and self._first_worker.setdefault(nodeid, worker) != worker
         key = (nodeid, worker) if is_repeat else nodeid
-        test = self._tests.get(key) or self._tests.get(nodeid)
-        test = test or Test(nodeid, nodeid, Result("not_run"))
-        if report.when == "setup" or key not in self._running:
+        test = self._get(key) or self._get(nodeid) or Test(nodeid, nodeid, Result("not_run"))
+        if report.when == "setup" or key not in self._progress:
             result = test.result
             if report.when == "setup":
                 machine = self._machine_of_worker.get(worker, result.machine)
-                result = result._replace(outcome="not_run", reason="", machine=machine)
-            self._running[key] = Progress(result)
-        progress = self._running[key]
+                result = result._replace(
+                    outcome="not_run", reason="", by_gate=False, machine=machine
+                )
+            self._progress[key] = Progress(result)
+        progress = self._progress[key]
         progress.add(report)
-        if progress.result != test.result:
+        if progress.result != test.result or key not in self._places:
             self._put(key, test, progress.result)
-        if report.when == "teardown":
-            del self._running[key]
+        if report.when not in ("setup", "call"):  # A crashed worker's report is of no phase.
+            del self._progress[key]
+            self._save(self._places[key], report)
+
+    def _save(self, place: int, last: pytest.TestReport) -> None:
+        sent = getattr(last, "hwgate_shared", ())
+        shared = [SharedQuestion(Question(*question), *rest) for question, *rest in sent]
+        new = [one for one in shared if one not in self._shared]
+        self._shared |= dict.fromkeys(new)
+        if self._file:
+            self._running = [one for one in self._running if one != self._tests[place].id]
+            self._file.update(self._running, (place, self._tests[place]), new)
 
     def pytest_keyboard_interrupt(self) -> None:
         self._stopped = True
@@ -129,14 +152,15 @@ class Recorder:
         self, session: pytest.Session, exitstatus: int
     ) -> Generator[None, object, object]:
         # xdist ends in order when it runs out of restarts, with tests still waiting.
-        waiting = any(test.result.is_waiting for test in self._tests.values())
+        waiting = any(test.result.is_waiting for test in self._tests)
         stopped = self._stopped or session.shouldfail or session.shouldstop or waiting
         self._complete = exitstatus in _FINISHED and self._record().collected and not stopped
         try:
             return (yield)
         finally:
             try:
-                self._write()
+                self._shared |= dict.fromkeys(self._questions.take_new())  # A controller's own.
+                self._write(is_final=True)
             except pytest.UsageError as error:  # The folder went away, or the disk filled.
                 pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
 

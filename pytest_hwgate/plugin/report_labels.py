@@ -72,6 +72,19 @@ def unittest_flag(item: pytest.Item, flag: str) -> object:
     return next(filter(None, (getattr(one, f"__unittest_{flag}__", None) for one in owners)), None)
 
 
+def saved_reason(
+    report: pytest.TestReport | pytest.CollectReport, raised: BaseException | None
+) -> str:
+    """Of another's error only the type, since its message may hold a secret."""
+    if isinstance(report.longrepr, tuple) or hasattr(report, "hwgate_gated"):
+        return reason_of(report)
+    if isinstance(raised, pytest.Collector.CollectError):
+        raised = raised.__cause__ or raised
+    if raised is not None and _is_fault(raised):
+        return str(raised).partition("\n")[0]
+    return "" if raised is None else type(raised).__name__
+
+
 def reason_of(report: pytest.TestReport | pytest.CollectReport) -> str:
     """A skip's reason, or the line of an error that says the most."""
     if isinstance(report.longrepr, tuple):

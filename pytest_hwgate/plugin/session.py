@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, NoReturn
+from types import FrameType
+from typing import TYPE_CHECKING
 
 import pytest
 
-from .. import current
+from .. import child_log, current
 from ..hardware.errors import GateError, InputError
 from ..settings import JUDGING, Settings, variable_of
 from .config import Configuration
 from .fixture_variables import FixtureVariables
 from .marker_names import MarkerNames, marks_named
-from .notes import Notebook, Question
+from .notes import Notebook, Notes, Query, SharedQuery, variable_queries
 from .report_labels import ReportLabels, gated
 from .summary import Summary
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from ..probes.detector import Delegate, Run
     from ..registry import Registry
     from ..requirements.logic import Requirement
-    from ..requirements.verdict import Verdict
+    from ..requirements.verdict import Evidence, Verdict
     from ..testbed import Testbed
     from .needs import Needs
     from .reader import NeedsReader
@@ -48,6 +49,7 @@ class Session:
         # The modules, classes and folders that were skipped or failed during collection.
         self.uncollected: list[tuple[pytest.Collector, pytest.CollectReport]] = []
         self.probe_delegate: Delegate | None = None
+        self._pid = os.getpid()
         self._is_configured = False
         self._testbed: Testbed | None = None
         self._early_testbed: Testbed | None = None
@@ -86,7 +88,7 @@ class Session:
                     f"{given.source} came too late for a conftest that asked about the hardware "
                     "before pytest_plugins loaded the plugin; add `-p hwgate` to addopts"
                 )
-        self.notebook.shared.add(Question(None))  # Any test may depend on the answers.
+        self.notebook.share(SharedQuery(Query(None), "conftest.py"))  # Any test may depend on it.
 
     def is_recording(self) -> bool:
         return self.settings.flag("report") or "json" in self.settings.given
@@ -99,6 +101,8 @@ class Session:
     def activate(self) -> None:
         if not self.in_use:
             self.in_use = True
+            # If a test started this pytest, that test depends on all that is judged here.
+            child_log.append(self.first_environ.get(child_log.VARIABLE), None)
             self.config.pluginmanager.register(ReportLabels(), "hwgate-labels")
 
     def testbed(self) -> Testbed:
@@ -131,10 +135,13 @@ class Session:
 
     def reader(self) -> NeedsReader:
         if self._reader is None:
+            from .module_gates import ModuleGates
             from .reader import NeedsReader
 
             self.activate()
-            self._reader = NeedsReader(self.testbed(), self.notebook, self.markers)
+            self._reader = NeedsReader(
+                self.testbed(), ModuleGates(self.notebook, self.config.rootpath), self.markers
+            )
         return self._reader
 
     def needs_of(self, item: pytest.Item) -> Needs | None:
@@ -146,36 +153,77 @@ class Session:
 
     # What `api.Session` asks for.
 
-    def read_machine(self) -> Testbed:
+    def read_machine(self, caller: FrameType | None) -> Testbed:
         self.activate()
-        self.notebook.write(Question(None))
+        self._write(Query(None), caller)
         return self.testbed()
 
-    def ask(self, value: Requirement | str, required: bool) -> Verdict:
+    def meets(self, value: Requirement | str, caller: FrameType) -> bool:
+        __tracebackhide__ = True
+        return self._ask(value, False, caller)[1].is_met
+
+    def require(self, value: Requirement | str, reason: str, caller: FrameType | None) -> None:
+        __tracebackhide__ = True
+        verdict, query, shared = self._ask(value, True, caller)
+        if not query.is_met:
+            skip = gated(pytest.skip.Exception(verdict.reason(reason), allow_module_level=True))
+            vars(skip).update(hwgate_query=query, hwgate_shared=shared)
+            raise skip
+
+    def enforce_gate(self, mark: pytest.Mark, value: Requirement | str, reason: str) -> None:
+        """For a call of a function under `hw.gate`, unless the running test was judged on it."""
+        __tracebackhide__ = True
+        notes = self.notebook.current
+        judged = marks_named(self.markers.gates, notes.item) if notes.is_judged else ()
+        if not any(own is mark for own in judged):
+            self.require(value, reason, None)
+
+    def _ask(
+        self, value: Requirement | str, required: bool, caller: FrameType | None
+    ) -> tuple[Verdict, Query, SharedQuery | None]:
         __tracebackhide__ = True
         with current.lock:
             self.activate()
-            testbed, notes = self.testbed(), self.notebook.current
-            requirement, own = testbed.requirement(value), notes.verdict
-            evidence = testbed.evidence().on_device_of(own)
-            if required and self.is_preview():
-                evidence = evidence.devices_only()  # Its imports may need the hardware.
-            is_met = False
+            requirement, notes = self.testbed().requirement(value), self.notebook.current
+            own = notes.verdict.target if notes.verdict else None
+            query = Query(requirement, False, required, str(own or ""))
             try:
                 # A fact's answer is kept, so what a fact asks must not be about one test's device.
-                with self.notebook.turned_to(self.notebook.shared):
-                    verdict = testbed.answer(requirement, evidence)
-                self.fixture_variables.check(
-                    testbed, lambda other: requirement.judge(other.on_device_of(own)).essence()
-                )
-                is_met = verdict.status == "met"
-                return verdict
+                with self.notebook.turned_to(self.notebook.idle):
+                    verdict = self._judge(requirement, required, notes)
             except GateError as error:
                 notes.fault = str(error)
+                self._write(query, caller)
                 raise
-            finally:
-                self.notebook.write(Question(requirement, is_met, required, bool(evidence.device)))
+            query = query._replace(is_met=verdict.status == "met")
+            for variable in variable_queries(requirement) if required and notes.item else ():
+                notes.add(variable)
+            return verdict, query, self._write(query, caller)
 
-    def skip(self, reason: str) -> NoReturn:
-        __tracebackhide__ = True
-        raise gated(pytest.skip.Exception(reason, allow_module_level=True))
+    def _judge(self, requirement: Requirement, required: bool, notes: Notes) -> Verdict:
+        testbed, own = self.testbed(), notes.verdict
+
+        def judge(evidence: Evidence) -> Verdict:
+            return testbed.answer(requirement, evidence.on_device_of(own))
+
+        if not required:
+            verdict = judge(testbed.evidence())
+        elif self.is_preview():
+            verdict = judge(testbed.evidence().devices_only())  # Imports may need the hardware.
+        else:
+            verdict = judge(testbed.evidence_for_a_gate(requirement, judge))
+        self.fixture_variables.check(
+            testbed, lambda other: requirement.judge(other.on_device_of(own)).essence()
+        )
+        if required and verdict.status != "met" and self.environ is not None:
+            from .xdist.other_cards import refuse_skip_that_another_card_would_spare
+
+            case = notes.needs.case if notes.needs else None
+            refuse_skip_that_another_card_would_spare(testbed, requirement, verdict, own, case)
+        return verdict
+
+    def _write(self, query: Query, caller: FrameType | None) -> SharedQuery | None:
+        if os.getpid() != self._pid:  # A fork's notes end with it.
+            text = None if query.requirement is None else str(query.requirement)
+            child_log.append(os.environ.get(child_log.VARIABLE), text, query.is_met, query.device)
+        return self.notebook.write(query, caller)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import TYPE_CHECKING
 
 import pytest
 
 from ..hardware.errors import GateError
-from .notes import NOTES, Notes
+from .notes import NOTES, Notes, Query, variable_queries
 from .pytest_internals import read_xfail_marks_again
 from .report_labels import gate_failure, gated, is_flagged
 from .session import Session
@@ -23,13 +23,22 @@ class Setup:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._notebook = session.notebook
-        self._decisions: dict[Needs, Decision] = {}
+        self._decisions: dict[Needs, tuple[Decision, tuple[Query, ...]]] = {}
         self._running: list[pytest.Item] = []
+
+    def keep_from_other_runners(self, items: Iterable[pytest.Item]) -> None:
+        """pytest-asyncio-cooperative runs the tests with its mark before their set-up."""
+        for item in items:
+            marks = [mark for mark in item.own_markers if mark.name != "asyncio_cooperative"]
+            if len(marks) < len(item.own_markers) and (needs := self._session.needs_of(item)):
+                decision, _ = self._decisions.get(needs) or self._decide(needs)
+                if not decision.runs_the_body():
+                    item.own_markers[:] = marks
 
     @pytest.hookimpl(wrapper=True, specname="pytest_runtest_setup")
     def pytest_runtest_setup_around(self, item: pytest.Item) -> Generator[None, object, object]:
         __tracebackhide__ = True
-        notes = self._notebook.current = item.stash[NOTES] = Notes()
+        notes = self._notebook.current = item.stash[NOTES] = Notes(item)
         self._running.append(item)
         try:
             result = yield
@@ -51,7 +60,7 @@ class Setup:
         if needs is None:
             return
         self._lease_if_exclusive(item, needs)
-        decision = self._decisions.get(needs) or self._decide(needs)
+        decision, notes.variables = self._decisions.get(needs) or self._decide(needs)
         if decision.outcome == "skip":
             self._check_fixture_variables(item, needs)
         _apply(decision, item)
@@ -67,12 +76,13 @@ class Setup:
 
             Leases.of(self._session).cover(item)
 
-    def _decide(self, needs: Needs) -> Decision:
-        with self._notebook.turned_to(self._notebook.shared):  # For what a fact asks.
-            decision = needs.decide(self._session.testbed().evidence())
+    def _decide(self, needs: Needs) -> tuple[Decision, tuple[Query, ...]]:
+        """Also gives the answers that the variables in the gates have now."""
+        with self._notebook.turned_to(self._notebook.idle):  # For what a fact asks.
+            decided = needs.decide_now(self._session.testbed()), variable_queries(needs.declared)
         if not needs.reads_free_memory():
-            self._decisions[needs] = decision
-        return decision
+            self._decisions[needs] = decided
+        return decided
 
     def _check_fixture_variables(self, item: pytest.Item, needs: Needs | None) -> None:
         __tracebackhide__ = True
@@ -114,7 +124,7 @@ class Setup:
         return decision.xfail
 
     def pytest_runtest_logfinish(self) -> None:
-        self._notebook.current = self._notebook.shared
+        self._notebook.current = self._notebook.idle
         while self._running:  # Its reports are made, and a large suite's notes would add up.
             stash = self._running.pop().stash
             if NOTES in stash:

@@ -19,6 +19,7 @@ class Summary:
         self.broken: set[str] = set()
         self.deselected: set[str] = set()  # By --hw-deselect.
         self.left_out: dict[str, str] = {}  # By --hw-covered-by: the record that each passed in.
+        self.devices: dict[str, str] = {}  # For --junitxml: by kind, what the workers found.
         self.notices: list[str] = []
 
     def header(self) -> list[str]:

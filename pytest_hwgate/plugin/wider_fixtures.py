@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from .notes import Notes
+from .notes import Notes, Query, SharedQuery, written_code
 from .session import Session
 
 
@@ -23,6 +23,8 @@ class WiderFixtures:
         self, fixturedef: Any, request: pytest.FixtureRequest
     ) -> Generator[None, object, object]:
         if request.scope == "function":
+            if self._session.notebook.current.item:
+                self._session.notebook.current.fixtures.append(fixturedef.func)
             return (yield)
         visit = _Visit(self._session, fixturedef.argname)
         test = self._session.notebook.current
@@ -32,6 +34,7 @@ class WiderFixtures:
         namesakes.append(visit.notes)
         request.addfinalizer(lambda: namesakes.remove(visit.notes))  # Finalizers run in reverse.
         request.addfinalizer(visit.end)
+        had_the_machine = "hardware" in request.fixturenames
         visit.begin()
         try:
             return (yield)
@@ -39,8 +42,18 @@ class WiderFixtures:
             visit.end()
             request.addfinalizer(visit.begin)
             # If the fixture raised, pytest may not list it among the test's.
-            for question in visit.notes.questions:
-                test.add(question)
+            for query in visit.notes.queries:
+                test.add(query)
+            got_it = not had_the_machine and "hardware" in request.fixturenames
+            if got_it or "hardware" in fixturedef.argnames:
+                self._share_its_reading(fixturedef.func)
+
+    def _share_its_reading(self, fixture: Any) -> None:
+        """A fixture that takes `hardware` reads the machine where that fixture is written."""
+        notebook = self._session.notebook
+        is_ours = any(notes.queries for notes in notebook.by_fixture.get("hardware", ()))
+        if is_ours and (code := written_code(fixture)):
+            notebook.share(SharedQuery(Query(None), code.co_filename), code.co_firstlineno)
 
 
 def _takes_the_device(test: Notes, fixturedef: Any, request: pytest.FixtureRequest) -> bool:
@@ -65,11 +78,13 @@ class _Visit:
 
     def begin(self) -> None:
         notebook = self._session.notebook
+        notebook.hear_children()
         self._test, notebook.current = notebook.current, self.notes
         self._environ = dict(os.environ) if self._session.in_use else None
 
     def end(self) -> None:
         session = self._session
+        session.notebook.hear_children()
         session.notebook.current = self._test
         if self._environ is not None and session.environ is not None:
             session.fixture_variables.note(self._fixture, self._environ, session.environ)

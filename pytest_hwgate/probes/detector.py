@@ -84,6 +84,9 @@ class Detector:
             self._runtimes[key] = with_listed_indices(runtime, environ)
         return self._runtimes[key]
 
+    def kinds_asked_about(self) -> set[str]:
+        return {runtime.kind for runtime in self._runtimes.values()}
+
     def remember(self, kind: Kind, environ: Mapping[str, str], answer: Answer) -> None:
         """Spares a probe whose answer follows from another's."""
         self._answers[_key(kind, environ)] = answer

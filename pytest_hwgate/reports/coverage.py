@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Literal, NamedTuple
 
+from .history import History, conjuncts
 from .record import BODY_RAN, Record, Result, Test
 
 # "stood in for": another case of the same test ran, on a device that will do as well.
@@ -22,36 +23,8 @@ class Job(NamedTuple):
     flaw: str
     counts: bool  # Whether what ran here is evidence.
     results: dict[str, Result]
-
-
-class History:
-    """A test's result in each job. Tests with the same results share one."""
-
-    def __init__(
-        self, results: Sequence[Result | None], module: Result | None, runs: Sequence[Result]
-    ) -> None:
-        """`module` is that of a job that skipped the test's module; `runs` are those that count."""
-        known = [result for result in (*results, module) if result]
-        self.results = results
-        self.ran = bool(runs)
-        # A body's second hw.require is reached only where its first is met.
-        self.requirement = max((result.requirement for result in known), key=len)
-        self.left_out = any(result.covered_by for result in known)
-        # Nobody knows whether a test that never started would call hw.require.
-        never_started = any(result.is_waiting for result in known) and all(
-            result.is_waiting or result.outcome == "deselected" for result in known
-        )
-        self.must_run = bool(self.requirement or module or self.left_out or never_started)
-        self.unjudged = any(result.outcome == "unjudged" for result in known)
-        own = [result for result in known if not result.collector]
-        self.impossible = bool(own) and all(result.impossible for result in own)
-        self.named_targets = {result.target for result in own if result.named}
-        self.targets_run = {result.target for result in runs}
-        required = [question for run in runs for question in run.questions if question.required]
-        self.met = {question.text for question in required if question.answer}
-        self.unmet: set[str] = set()
-        if any(run.reason for run in runs):  # A subtest was skipped.
-            self.unmet = {question.text for question in required if not question.answer}
+    # What `hw.require` found met in code that several tests share: by test file, or "" for all.
+    met_by_helpers: dict[str, frozenset[str]]
 
 
 class Row(NamedTuple):
@@ -62,21 +35,30 @@ class Row(NamedTuple):
     status: Status
 
 
+class Policy(NamedTuple):
+    """What the project calls a gap."""
+
+    every_test: bool = False
+    allow: Sequence[str] = ()
+    allow_reason: Sequence[str] = ()
+
+
 class Coverage:
     """With `planned`, the records are a fleet's forecasts, and "would run" is what counts."""
 
-    def __init__(
-        self, records: Iterable[Record], allow: Sequence[str] = (), planned: bool = False
-    ) -> None:
-        self.planned = planned
+    def __init__(self, records: Iterable[Record], policy: Policy, planned: bool = False) -> None:
+        self.planned, self.policy = planned, policy
         self.ran = frozenset({"would_run"}) if planned else BODY_RAN
         self.jobs: list[Job] = []
         self._tests: dict[str, Test] = {}
         for record in records:
             self._add(record)
             del record  # Or two whole records would be in memory while the next is read.
+        # The tests that ran nowhere and are no gaps.
+        self.always_skipped = 0
+        self.ungated: list[tuple[Test, History]] = []
         self.rows = list(self._judged(list(self._histories())))
-        self.unused_patterns = self._allow(allow)
+        self.unused_options = self._allow()
 
     @property
     def is_green(self) -> bool:
@@ -92,23 +74,38 @@ class Coverage:
             nodeid = self._tests.setdefault(test.id, test).id  # One string serves every job.
             if nodeid not in results or results[nodeid].outcome not in self.ran:
                 results[nodeid] = test.result
+        met: dict[str, frozenset[str]] = {}
+        for question, _, file, _ in record.shared:
+            if question.required and question.answer:
+                met[file] = met.get(file, frozenset()) | conjuncts(question.text)
         flaw = "" if self.planned else record.flaw()
         counts = self.planned or record.simulated is None
-        self.jobs.append(Job(record._replace(tests=()), flaw, counts, results))
+        self.jobs.append(Job(record._replace(tests=()), flaw, counts, results, met))
 
     def _histories(self) -> Iterator[tuple[Test, History]]:
         @cache
-        def history(module: Result | None, *results: Result | None) -> History:
-            counted = (result for job, result in zip(self.jobs, results, strict=True) if job.counts)
-            runs = [result for result in counted if result and result.outcome in self.ran]
+        def history(file: str, module: Result | None, *results: Result | None) -> History:
+            runs = [
+                (result, frozenset().union(*(job.met_by_helpers.get(f, ()) for f in ("", file))))
+                for job, result in zip(self.jobs, results, strict=True)
+                if job.counts and result and result.outcome in self.ran and not result.collector
+            ]
             return History(results, module, runs)
 
         skipped_with, reached = self._follow_collectors()
+        with_helpers = {file: file for job in self.jobs for file in job.met_by_helpers}
+        files = (with_helpers.get(nodeid.partition("::")[0], "") for nodeid in self._tests)
         by_job = (map(job.results.get, self._tests) for job in self.jobs)
-        histories = map(history, map(skipped_with.get, self._tests), *by_job)
+        histories = map(history, files, map(skipped_with.get, self._tests), *by_job)
         for test, shared in zip(self._tests.values(), histories, strict=True):
-            if shared.must_run and test.id not in reached:
+            if test.result.collector:
+                yield from [(test, shared)] if shared.must_run and test.id not in reached else []
+            elif self.policy.every_test or (shared.must_run and not shared.always_skipped):
                 yield test, shared
+            elif shared.always_skipped:
+                self.always_skipped += 1
+            elif not shared.runs:
+                self.ungated.append((test, shared))
 
     def _follow_collectors(self) -> tuple[dict[str, Result], set[str]]:
         """What lies in a module or folder that a job skipped, and which of those some job read."""
@@ -124,12 +121,14 @@ class Coverage:
             inherited: dict[str, Result] = {}
             for collector, inside in contents.items():
                 result = job.results.get(collector)
-                was_empty = result is not None and result.outcome == "passed"
-                if job.counts and (was_empty or not job.results.keys().isdisjoint(inside)):
-                    reached.add(collector)
-                if result and not was_empty:
+                was_skipped = result is not None and not _is_an_empty_module(result)
+                if result and was_skipped:
                     for nodeid in (collector, *inside):
                         inherited.setdefault(nodeid, result)
+                # One worker may have read what another skipped. Format 2 marks no linter's item.
+                may_have_read = job.counts and (not was_skipped or job.record.version > 2)
+                if may_have_read and any(map(_shows_a_visit, map(job.results.get, inside))):
+                    reached.add(collector)
             skipped_with |= inherited
             for nodeid, result in inherited.items():
                 job.results.setdefault(nodeid, result)
@@ -146,25 +145,50 @@ class Coverage:
             if not history.impossible or all(case.impossible for case in family):
                 yield Row(test, history, _status(history, family))
 
-    def _allow(self, patterns: Sequence[str]) -> list[str]:
-        """Gives back the patterns that match no gap."""
-        globs = {pattern: pattern.strip().replace("[", "[[]") for pattern in patterns}
+    def _allow(self) -> list[str]:
+        """Gives back the options that match no gap."""
+        by_name = {f"--allow '{pattern}'": _glob(pattern) for pattern in self.policy.allow}
+        by_reason = {f"--allow-reason '{p}'": _glob(p.lower()) for p in self.policy.allow_reason}
+
+        @cache
+        def matching_a_reason(history: History) -> list[str]:
+            return _matching(by_reason, [reason.lower() for reason in history.skip_reasons()])
+
         used = set()
-        for place, (test, history, status) in enumerate(self.rows if globs else ()):
-            names = {test.id, test.function, history.requirement} - {""}
-            for pattern, glob in globs.items() if status == "nowhere" else ():
-                if any(fnmatchcase(name, glob) for name in names):
-                    used.add(pattern)
+        for place, (test, history, status) in enumerate(self.rows if by_name or by_reason else ()):
+            if status == "nowhere":
+                names = {test.id, test.function, history.requirement} - {""}
+                if options := _matching(by_name, names) + matching_a_reason(history):
+                    used.update(options)
                     self.rows[place] = Row(test, history, "allowed")
-        return [pattern for pattern in globs if pattern not in used]
+        return [option for option in (*by_name, *by_reason) if option not in used]
+
+
+def _shows_a_visit(result: Result | None) -> bool:
+    """A real test does, and so does a module that was skipped inside a folder."""
+    return result is not None and not result.lint and not _is_an_empty_module(result)
+
+
+def _is_an_empty_module(result: Result) -> bool:
+    """Format 2 lists those."""
+    return result.collector and result.outcome == "passed"
+
+
+def _glob(pattern: str) -> str:
+    return pattern.strip().replace("[", "[[]")
+
+
+def _matching(globs: dict[str, str], texts: Iterable[str]) -> list[str]:
+    return [name for name, glob in globs.items() if any(fnmatchcase(one, glob) for one in texts)]
 
 
 def _status(history: History, family: Sequence[History]) -> Status:
-    if history.ran:
+    if history.runs:
         unmet = history.unmet and history.unmet.difference(*(case.met for case in family))
         return "nowhere" if unmet else "ran"
-    targets_run = {target for case in family for target in case.targets_run}
-    if targets_run and history.named_targets <= targets_run and not history.left_out:
+    needs_its_own_run = history.left_out or history.build_lacks or history.ran_under_another
+    targets_run = {run.target for case in family for run in case.runs}
+    if targets_run and history.named_targets <= targets_run and not needs_its_own_run:
         return "stood in for"
     return "unjudged" if history.unjudged else "nowhere"
 

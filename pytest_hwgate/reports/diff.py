@@ -8,19 +8,20 @@ from collections.abc import Iterator, Sequence
 from ..hardware.text import counted
 from .layout import Entry, Reason, Report, section, tally
 from .merged import fate
-from .record import Record, Test
+from .record import Record, Result, Test
 
 _ABSENT = "absent"
 
 
 def diff_report(before: Record, after: Record) -> Report:
     old, new = _by_id(before), _by_id(after)
+    version = min(before.version, after.version)
     changed: list[Entry] = []
     went: list[Entry] = []
     came: list[Entry] = []
     for nodeid in {**old, **new}:
         runs = old.get(nodeid, []), new.get(nodeid, [])
-        was, now = map(_fates, runs)
+        was, now = (_fates(own, version) for own in runs)
         if was != now:
             reasons = (*_reasons(before, runs[0]), *_reasons(after, runs[1]))
             entry = Entry((runs[0] or runs[1])[0], f"{was} -> {now}", reasons)
@@ -43,7 +44,7 @@ def diff_report(before: Record, after: Record) -> Report:
 
 
 def _by_id(record: Record) -> dict[str, list[Test]]:
-    """Under --dist each, an id has an entry for each worker."""
+    """An id has an entry for each shard, each rank, and each worker under --dist each."""
     tests = defaultdict(list)
     for test in record.tests:
         if not (test.result.collector and test.result.outcome == "passed"):
@@ -51,8 +52,17 @@ def _by_id(record: Record) -> dict[str, list[Test]]:
     return tests
 
 
-def _fates(runs: Sequence[Test]) -> str:
-    return " and ".join(sorted({fate(test.result) for test in runs})) or _ABSENT
+def _fates(runs: Sequence[Test], version: int) -> str:
+    """Each shard deselects the other shards' tests."""
+    fates = {_fate_in_full(test.result, version) for test in runs}
+    return " and ".join(sorted(fates - {"deselected"} or fates)) or _ABSENT
+
+
+def _fate_in_full(result: Result, version: int) -> str:
+    """As much of it as this version of the format holds."""
+    teardown = ", with an error in teardown" if result.teardown_failed and version >= 2 else ""
+    subtests = f" (subtests: {result.subtests})" if result.subtests and version >= 3 else ""
+    return fate(result) + subtests + teardown
 
 
 def _reasons(record: Record, runs: Sequence[Test]) -> Iterator[Reason]:

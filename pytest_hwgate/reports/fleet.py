@@ -9,7 +9,7 @@ from functools import cache
 from ..hardware.profiles import profile_names
 from ..hardware.simulation import simulate
 from ..requirements.verdict import Evidence
-from .coverage import Coverage
+from .coverage import Coverage, Policy
 from .layout import cut
 from .record import Record, RecordedMachine, Result, Test
 
@@ -21,7 +21,7 @@ _MOST_ADVICE = 5
 
 
 def plan_fleet(tests: Tests, fleet: Sequence[Evidence]) -> Coverage:
-    return Coverage((_forecast(tests, evidence) for evidence in fleet), planned=True)
+    return Coverage((_forecast(tests, evidence) for evidence in fleet), Policy(), planned=True)
 
 
 def _forecast(tests: Tests, evidence: Evidence) -> Record:

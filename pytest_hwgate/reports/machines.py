@@ -52,7 +52,7 @@ def hardware_summary(machines: Sequence[RecordedMachine]) -> str:
     for kind in dict.fromkeys(kind for machine in machines for kind in machine.runtimes):
         views: dict[str, list[str]] = defaultdict(list)
         for runtimes, workers in _by_worker(machines):
-            views[_in_brief(runtimes[kind]) if kind in runtimes else "absent"] += workers
+            views[in_brief(runtimes[kind]) if kind in runtimes else "absent"] += workers
         texts = [
             f"{view} on {', '.join(workers)}" if workers and len(views) > 1 else view
             for view, workers in views.items()
@@ -66,7 +66,7 @@ def _by_worker(machines: Sequence[RecordedMachine]) -> list[RecordedMachine]:
     return sorted(machines, key=lambda machine: machine.workers)
 
 
-def _in_brief(runtime: Runtime) -> str:
+def in_brief(runtime: Runtime) -> str:
     """The same for workers that see the same cards in another order."""
     devices = sorted(Counter(device.describe() for device in runtime.devices).items())
     names = [name if count == 1 else f"{count} x {name}" for name, count in devices]

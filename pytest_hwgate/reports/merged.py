@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from ..hardware.text import counted
-from .coverage import Coverage, History, Job, Row, Status
-from .layout import Entry, Look, Reason, Report, Section, Table, section, tally
+from .coverage import Coverage, Job, Row, Status
+from .history import History
+from .layout import Entry, Look, Reason, Report, Section, Table, reason_lines, section, tally
 from .machines import hardware_summary
 from .record import Result
 
 _NO_GATE = "(no gate of its own)"
-_FATES = {"error": "errored", "unjudged": "not judged"}
+_FATES = {"error": "errored", "running": "killed", "unjudged": "not judged"}
 _LOOKS: dict[Status, Look] = {"nowhere": "failing", "allowed": "allowed", "unjudged": "neutral"}
 
 
@@ -28,7 +29,7 @@ def coverage_report(coverage: Coverage, notes: Sequence[str] = ()) -> Report:
     return Report(
         _verdict(coverage, listed, verb),
         coverage.is_green,
-        [*_notes(coverage), *notes],
+        [*_notes(coverage), *notes, *_no_gaps(coverage)],
         [section(titles[status], own, _LOOKS[status]) for status, own in listed.items() if own],
         [table for table in (_grid(coverage, verb), _machines(coverage)) if table.rows],
     )
@@ -61,6 +62,8 @@ def _verdict(coverage: Coverage, listed: dict[Status, list[Entry]], verb: str) -
         parts.append(f"{total}, and no {new}gap" if coverage.rows else "no test is gated")
     if listed["allowed"]:
         parts.append(f"{tally(listed['allowed'])} allowed to run nowhere")
+    if coverage.ungated:
+        parts.append(f"{counted(len(coverage.ungated), 'ungated test')} {verb} on no machine")
     if listed["unjudged"]:
         parts.append(f"{tally(listed['unjudged'])} not judged")
     return f"{'OK' if coverage.is_green else 'FAILED'}: {'; '.join(parts)}"
@@ -70,26 +73,37 @@ def _notes(coverage: Coverage) -> Iterator[str]:
     for job in coverage.jobs:
         if job.flaw:
             yield f"{job.record.name} may be missing tests: {job.flaw}"
-    for pattern in coverage.unused_patterns:
-        yield f"--allow '{pattern}' matches no gap"
-    if count := sum(
-        not (row.history.requirement or row.test.result.collector) for row in coverage.rows
-    ):
+    for option in coverage.unused_options:
+        yield f"{option} matches no gap"
+    count = sum(not (row.history.requirement or row.test.result.collector) for row in coverage.rows)
+    if count and not coverage.policy.every_test:
         cause = "left out by --hw-covered-by, in a skipped module, or never started"
         yield f"besides the gated tests, this checks {count:,} more: those {cause}"
     if count := len(coverage.with_status("stood in for")):
         yield f"{counted(count, 'case')} covered by the same test on another device"
 
 
+def _no_gaps(coverage: Coverage) -> Iterator[str]:
+    if count := coverage.always_skipped:
+        yield f"not a gap: {counted(count, 'test')} with pytest.mark.skip, which no machine runs"
+    if coverage.ungated:
+        yield f"not a gap without --all: {counted(len(coverage.ungated), 'ungated test')}"
+        reasons: Counter[Reason] = Counter()
+        for history, count in Counter(history for _, history in coverage.ungated).items():
+            for job, result in zip(coverage.jobs, history.results, strict=True):
+                reasons[_reason(coverage, history, job, result, False)] += count
+        yield from (f"  {line}" for line in reason_lines(reasons))
+
+
 def _entries(coverage: Coverage, *statuses: Status) -> list[Entry]:
     @cache
     def reasons(history: History, is_collector: bool) -> tuple[Reason, ...]:
         results = zip(coverage.jobs, history.results, strict=True)
-        return tuple(_reason(coverage, job, result, is_collector) for job, result in results)
+        return tuple(_reason(coverage, history, *own, is_collector) for own in results)
 
     @cache
     def ran(history: History) -> tuple[bool | None, ...]:
-        return tuple(own.outcome in coverage.ran if own else None for own in history.results)
+        return tuple(_ran(coverage, history, own) if own else None for own in history.results)
 
     return [
         Entry(test, _subject(history), reasons(history, test.result.collector), ran(history))
@@ -97,13 +111,21 @@ def _entries(coverage: Coverage, *statuses: Status) -> list[Entry]:
     ]
 
 
-def _subject(history: History) -> str:
-    return history.requirement or _NO_GATE
+def _ran(coverage: Coverage, history: History, result: Result) -> bool:
+    if result.collector or result.outcome not in coverage.ran:
+        return False
+    return not history.ran_under_another or result.requirement == history.requirement
 
 
-def _reason(coverage: Coverage, job: Job, result: Result | None, is_collector: bool) -> Reason:
+def _subject(test: History | Result) -> str:
+    return test.requirement or _NO_GATE
+
+
+def _reason(
+    coverage: Coverage, history: History, job: Job, result: Result | None, is_collector: bool
+) -> Reason:
     name = job.record.name
-    if result is None:
+    if result is None or (result.collector and result.outcome == "passed"):
         return Reason("not collected", name)
     if result.covered_by:
         return Reason("left out", name, f"--hw-covered-by found a pass in {result.covered_by}")
@@ -113,6 +135,8 @@ def _reason(coverage: Coverage, job: Job, result: Result | None, is_collector: b
         return Reason("not started", name, "the run ended early")
     if result.outcome in coverage.ran and not job.counts:
         return Reason(fate(result), name, "only a simulation")
+    if result.outcome in coverage.ran and history.ran_under_another:
+        return Reason(fate(result), name, f"under another requirement: {_subject(result)}")
     if result.outcome in coverage.ran and result.reason:
         return Reason("ran only in part", name, result.reason)
     return Reason(fate(result), name, result.reason)
@@ -134,13 +158,14 @@ def _grid(coverage: Coverage, verb: str) -> Table:
 
 
 def _cell(coverage: Coverage, column: int, histories: Counter[History]) -> str:
-    outcomes: Counter[str] = Counter()
+    outcomes, ran = set(), 0
     for history, count in histories.items():
         if result := history.results[column]:
-            outcomes[result.outcome] += count
-    if set(outcomes) <= {"unjudged"}:
+            outcomes.add(result.outcome)
+            ran += count * _ran(coverage, history, result)
+    if outcomes <= {"unjudged"}:
         return "?" if outcomes else "-"
-    return f"{sum(outcomes[outcome] for outcome in coverage.ran)}/{histories.total()}"
+    return f"{ran}/{histories.total()}"
 
 
 def _machines(coverage: Coverage) -> Table:
@@ -150,7 +175,7 @@ def _machines(coverage: Coverage) -> Table:
         caveats = (
             not job.counts and f"simulated as {record.simulated}, so not coverage",
             not record.complete and "interrupted",
-            record.from_format_1 and "format 1, which omits modules that pytest itself skipped",
+            record.version == 1 and "format 1, which omits modules that pytest itself skipped",
         )
         caveat = "; ".join(text for text in caveats if text)
         rows.append([record.name, hardware_summary(record.machines), caveat])

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .record import Record, Result
+from .record import VERSION, Record, Result, Test
 
 _DID_NOT_START = ("skipped", "deselected", "would_run", "would_skip", "would_error")
 
 
-class Pass(NamedTuple):
-    """A test's passing result, and the name of the record that has it."""
+class Witness:
+    """A record whose passes may count, with what the rules ask of it as a whole."""
 
-    record: str
+    def __init__(self, record: Record) -> None:
+        self.name, self.machines, self.shared = record.name, record.machines, record.shared
+        self.functions: dict[str, list[Test]] = defaultdict(list)
+        for test in record.tests:
+            self.functions[test.function].append(test)
+
+
+class Pass(NamedTuple):
+    """A test's passing result, and the record that has it."""
+
+    witness: Witness
     result: Result
 
 
@@ -28,11 +39,9 @@ class Passes:
             self._add(record)
 
     def _add(self, record: Record) -> None:
-        if record.simulated is not None:
-            self.notices.append(f"{record.name} is simulated, so its passes do not count")
-        elif record.from_format_1:
-            self.notices.append(f"{record.name} has format 1, so its passes do not count")
-        counts = record.simulated is None and not record.from_format_1
+        if problem := _why_no_witness(record):
+            self.notices.append(f"{record.name} {problem}, so its passes do not count")
+        witness = None if problem else Witness(record)
         passes: dict[Result, tuple[Pass]] = {}
         for nodeid, _, result, _ in record.tests:
             if result.outcome != "passed":
@@ -40,6 +49,16 @@ class Passes:
                     self.doubts[nodeid] = "it failed or xfailed in a record"
             elif result.doubt:
                 self.doubts.setdefault(nodeid, result.doubt)
-            if result.outcome == "passed" and counts:
-                own = passes.get(result) or passes.setdefault(result, (Pass(record.name, result),))
+            if result.outcome == "passed" and witness:
+                own = passes.get(result) or passes.setdefault(result, (Pass(witness, result),))
                 self.by_id[nodeid] = self.by_id.get(nodeid, ()) + own
+
+
+def _why_no_witness(record: Record) -> str:
+    if record.simulated is not None:
+        return "is simulated"
+    if record.version < VERSION:
+        return f"has format {record.version}"
+    if record.missing_part:
+        return "lacks the results of a rank"
+    return "" if record.machines else "describes no machine"

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from ..hardware.machine import Runtime
 
+VERSION = 3
+
 BODY_RAN = frozenset({"passed", "failed", "xfailed", "xpassed"})
 OUTCOMES = BODY_RAN | {
-    *("skipped", "error", "deselected", "not_run"),
+    *("skipped", "error", "deselected", "not_run", "running"),
     *("would_run", "would_skip", "would_error"),
 }
 
@@ -22,6 +24,15 @@ class Question(NamedTuple):
     required: bool = False  # The running test called `hw.require`, so some of it depends on a yes.
     repeatable: bool = True  # The text is enough to ask it again.
     on_device: bool = False  # It was about the test's own device, and not the whole machine.
+
+
+class SharedQuestion(NamedTuple):
+    """A question by code that may have kept the answer for other tests."""
+
+    question: Question
+    at: str  # Its file and line.
+    file: str = ""  # The test file whose tests may depend on it; empty for all tests.
+    device: str = ""  # The device that it was about, if it was about one.
 
 
 class Result(NamedTuple):
@@ -42,6 +53,15 @@ class Result(NamedTuple):
     questions: frozenset[Question] = frozenset()
     doubt: str = ""  # Why passing here says too little about another machine.
     covered_by: str = ""  # The record on whose word it was left out.
+    model: str = ""  # Of the Target that it received.
+    # For merging:
+    by_gate: bool = False  # The reason is a gate's own.
+    always_skipped: bool = False  # It is written with `pytest.mark.skip`.
+    build_lacks: bool = False  # The machine has this case's device, and the build cannot use it.
+    lint: bool = False  # It checks a Python file's text, and is no test of that module.
+    # For comparing:
+    teardown_failed: bool = False
+    subtests: str = ""  # How many had each outcome.
 
     @property
     def is_waiting(self) -> bool:
@@ -74,10 +94,20 @@ class Record(NamedTuple):
     complete: bool = True
     simulated: str | None = None
     name: str = ""
-    from_format_1: bool = False  # It lacks questions, and modules that we did not skip ourselves.
+    version: int = VERSION  # Of the format that it was saved in.
+    shared: Sequence[SharedQuestion] = ()
+    killed: bool = False  # Its process never wrote the end of it.
+    ranks: int = 1  # How many processes were launched together. Each has a file.
+    missing_part: str = ""  # The file of a rank, if it is not there.
 
     def flaw(self) -> str:
         """Why the record cannot show which tests exist; empty if it can."""
         if not self.collected:
             return "its run was killed or stopped before it had collected every test"
-        return "it has no tests" if all(test.result.collector for test in self.tests) else ""
+        if self.missing_part:
+            return f"{self.missing_part} is missing"
+        if self.killed:
+            running = [test.id for test in self.tests if test.result.outcome == "running"]
+            return "its run was killed" + (f" during {' and '.join(running)}" if running else "")
+        has_tests = any(not (test.result.collector or test.result.lint) for test in self.tests)
+        return "" if has_tests else "it has no tests"

@@ -1,103 +1,81 @@
-"""The record as JSON. Each text, question and result is saved once, and referred to by number."""
+"""Reads run records, of any format."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..hardware.anonymous import anonymous
 from ..hardware.errors import InputError
-from ..hardware.files import header, read_document, runtimes_from_data, runtimes_to_data
+from ..hardware.files import read_document, runtimes_from_data
 from ..hardware.kinds import Kinds
-from .format_1 import upgraded
-from .record import OUTCOMES, Question, Record, RecordedMachine, Result, Test
+from .migrations import upgraded
+from .record import OUTCOMES, Question, Record, RecordedMachine, Result, SharedQuestion, Test
+from .record_writer import SHARED_TEXTS, TABLES, rank_path
 
-T = TypeVar("T")
-Entry = TypeVar("Entry", Question, Result)
-
-_SHARED_TEXTS = ("requirement", "reason", "declared", "doubt", "covered_by")
-
-
-def record_text(record: Record) -> str:
-    return _one_entry_to_a_line(record_to_data(record))
-
-
-def record_to_data(record: Record) -> dict[str, Any]:
-    texts: dict[str, int] = {}
-    questions: dict[Question, int] = {}
-    results: dict[Result, int] = {}
-    scrubbed = cache(anonymous)
-
-    def result_data(result: Result) -> dict[str, Any]:
-        data = _without_defaults(result)
-        for key in _SHARED_TEXTS:
-            if key in data:
-                data[key] = _number(scrubbed(data[key]), texts)
-        if result.questions:
-            data["questions"] = [_number(one, questions) for one in sorted(result.questions)]
-        return data
-
-    def question_data(question: Question) -> dict[str, Any]:
-        text = scrubbed(question.text)
-        repeatable = question.repeatable and text == question.text
-        return _without_defaults(question._replace(text=text, repeatable=repeatable))
-
-    tests = [
-        [function, nodeid[len(function) :], _number(result, results), *filter(None, [family])]
-        for nodeid, function, result, family in record.tests
-    ]
-    result_entries = list(map(result_data, results))  # This fills `texts` and `questions`.
-    return {
-        **header("record"),
-        "collected": record.collected,
-        "complete": record.complete,
-        "simulated": record.simulated,
-        "machines": [
-            {"runtimes": runtimes_to_data(runtimes), **({"workers": workers} if workers else {})}
-            for runtimes, workers in record.machines
-        ],
-        "texts": list(texts),
-        "questions": list(map(question_data, questions)),
-        "results": result_entries,
-        "tests": tests,
-    }
-
-
-def _number(value: T, table: dict[T, int]) -> int:
-    return table.setdefault(value, len(table))
-
-
-def _without_defaults(entry: Question | Result) -> dict[str, Any]:
-    defaults = entry._field_defaults
-    return {key: value for key, value in entry._asdict().items() if value != defaults.get(key)}
-
-
-def _one_entry_to_a_line(data: Mapping[str, Any]) -> str:
-    """For grep and diff."""
-
-    def text(value: object) -> str:
-        if value and isinstance(value, list):
-            return "[\n" + ",\n".join(map(json.dumps, value)) + "\n]"
-        return json.dumps(value)
-
-    return "{" + ", ".join(f'"{key}": {text(value)}' for key, value in data.items()) + "}\n"
+Fields = TypeVar("Fields", Question, Result, SharedQuestion)
 
 
 def read_records(paths: Sequence[Path]) -> Iterator[Record]:
-    """One at a time, each named after its file."""
-    stems_differ = len({path.stem for path in paths}) == len(paths)
-    for path in paths:
-        name = path.stem if stems_differ else path.as_posix()
-        yield read_document(path, "record", record_from_data)._replace(name=name)
+    """One at a time, each named after its file, and with the results of all its ranks."""
+    parts: set[Path] = set()
+    of_a_rank = {path for path in paths if _first_ranks_path(path) in paths}
+    ordered = sorted(paths, key=of_a_rank.__contains__)
+    for path, name in zip(ordered, record_names(ordered), strict=True):
+        if path not in parts:
+            record = read_document(path, "record", record_from_data)._replace(name=name)
+            for part in (rank_path(path, rank) for rank in range(1, record.ranks)):
+                parts.add(part)
+                if not os.path.exists(part):
+                    record = record._replace(missing_part=part.name)
+                    break
+                record = joined(record, read_document(part, "record", record_from_data))
+            yield record
+            del record  # Or two whole records would be in memory while the next is read.
+
+
+def _first_ranks_path(path: Path) -> Path | None:
+    stem, is_part, number = path.stem.rpartition(".rank")
+    return path.with_name(stem + path.suffix) if stem and is_part and number.isdecimal() else None
+
+
+def record_names(paths: Sequence[Path]) -> list[str]:
+    """The files' stems, or where those repeat, the shortest part of the paths that does not."""
+    parts = [(*Path(os.path.abspath(path)).parent.parts, path.stem) for path in paths]
+    longest = max(map(len, parts), default=0)
+    for length in range(1, longest + 1):
+        for end in range(longest - length + 1):
+            names = ["/".join(own[::-1][end : end + length][::-1]) for own in parts]
+            if all(names) and len(set(names)) == len(names):
+                return names
+    return [path.name for path in paths]
+
+
+def joined(record: Record, other: Record) -> Record:
+    """The record of a run that was made of both."""
+    machines = [*record.machines, *(m for m in other.machines if m not in record.machines)]
+    numbers = [machines.index(machine) for machine in other.machines] or [0]
+    moved = {
+        result: result._replace(machine=numbers[result.machine])
+        for result in {test.result for test in other.tests}
+    }
+    return record._replace(
+        machines=machines,
+        tests=[*record.tests, *(test._replace(result=moved[test.result]) for test in other.tests)],
+        collected=record.collected and other.collected,
+        complete=record.complete and other.complete,
+        simulated=record.simulated or other.simulated,
+        version=min(record.version, other.version),
+        shared=list(dict.fromkeys([*record.shared, *other.shared])),
+        killed=record.killed or other.killed,
+        missing_part=record.missing_part or other.missing_part,
+    )
 
 
 def record_from_data(data: dict[str, Any]) -> Record:
-    from_format_1 = data["version"] == 1
-    if from_format_1:
-        data = upgraded(data)
+    version, data = data["version"], upgraded(data)
+    running = _apply_updates(data)
     machines = [
         RecordedMachine(
             runtimes_from_data(entry["runtimes"], Kinds()), _strings(entry.get("workers", ()))
@@ -114,13 +92,49 @@ def record_from_data(data: dict[str, Any]) -> Record:
         whole = saved._replace(
             devices=_strings(saved.devices),
             questions=frozenset(questions[number] for number in entry.get("questions", ())),
-            **{key: texts[entry[key]] for key in _SHARED_TEXTS if key in entry},
+            **{key: texts[entry[key]] for key in SHARED_TEXTS if key in entry},
         )
         return _typed(whole)
 
-    results = _Table("results", list(map(result, data["results"])))
+    tests = _tests(data["tests"], _Table("results", list(map(result, data["results"]))))
+    if running:
+        tests = [
+            test._replace(result=test.result._replace(outcome="running", reason=""))
+            if test.id in running
+            else test
+            for test in tests
+        ]
+    shared = [
+        _typed(SharedQuestion(**{**entry, "question": questions[entry["question"]]}))
+        for entry in data["shared"]
+    ]
+    collected, complete, simulated = data["collected"], data["complete"], data["simulated"]
+    if {type(collected), type(complete)} != {bool} or not isinstance(simulated, str | None):
+        raise InputError(
+            "'collected' and 'complete' must be true or false, and 'simulated' a name or null"
+        )
+    ranks = data.get("ranks", 1)
+    if type(ranks) is not int:
+        raise InputError(f"'ranks' cannot be {ranks!r}")
+    record = Record(machines, tests, collected, complete, simulated)
+    return record._replace(version=version, shared=shared, killed="updates" in data, ranks=ranks)
+
+
+def _apply_updates(data: dict[str, Any]) -> tuple[str, ...]:
+    """Adds what a killed run appended to its record. Gives the tests that were running."""
+    running: object = ()
+    for update in data.get("updates", ()):
+        for table in TABLES:
+            data[table] += dict(update).get(table, ())
+        if "test" in update:
+            data["tests"][update["place"] : update["place"] + 1] = [update["test"]]
+        running = update["running"]
+    return _strings(running)
+
+
+def _tests(entries: Any, results: _Table) -> list[Test]:
     tests = []
-    for entry in data["tests"]:
+    for entry in entries:
         match entry:
             case [str() as function, str() as parameters, number]:
                 tests.append(Test(function + parameters, function, results[number]))
@@ -128,12 +142,7 @@ def record_from_data(data: dict[str, Any]) -> Record:
                 tests.append(Test(function + parameters, function, results[number], family))
             case _:
                 raise InputError(f"this test's entry is malformed: {entry}")
-    collected, complete, simulated = data["collected"], data["complete"], data["simulated"]
-    if {type(collected), type(complete)} != {bool} or not isinstance(simulated, str | None):
-        raise InputError(
-            "'collected' and 'complete' must be true or false, and 'simulated' a name or null"
-        )
-    return Record(machines, tests, collected, complete, simulated, from_format_1=from_format_1)
+    return tests
 
 
 class _Table(dict[int, Any]):
@@ -153,8 +162,8 @@ def _strings(values: object) -> tuple[str, ...]:
     return tuple(values)
 
 
-def _typed(entry: Entry) -> Entry:
+def _typed(entry: Fields) -> Fields:
     for key, value in entry._asdict().items():
-        if type(value) is not type(entry._field_defaults.get(key, "")):
+        if key != "question" and type(value) is not type(entry._field_defaults.get(key, "")):
             raise InputError(f"{key!r} cannot be {value!r}")
     return entry

@@ -38,10 +38,10 @@ class DeviceCase:
         return [spec.kind for spec in self.specs]
 
     def kinds_to_probe(self, evidence: Evidence) -> set[str]:
-        machine = self._machine_in(evidence)
+        machine = self.machine_in(evidence)
         return {*self.kinds()} & {*machine.targets.kinds} - machine.build_lacks.keys()
 
-    def _machine_in(self, evidence: Evidence) -> Machine:
+    def machine_in(self, evidence: Evidence) -> Machine:
         if self.framework and evidence.seen_by:
             return evidence.seen_by(self.framework)
         return evidence.machine
@@ -49,7 +49,7 @@ class DeviceCase:
     def judge(self, requirement: Requirement, evidence: Evidence) -> Verdict:
         if not self.specs:
             return Verdict("unmet", "another target", (f"its markers leave out {self.id}",))
-        evidence = evidence._replace(machine=self._machine_in(evidence))
+        evidence = evidence._replace(machine=self.machine_in(evidence))
         return either(judge_target(spec, requirement, evidence, self.steers) for spec in self.specs)
 
 

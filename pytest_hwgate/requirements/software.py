@@ -44,6 +44,9 @@ class Env(SoftwareAtom):
     def need(self, evidence: Evidence) -> str:
         return f"the variable {self.name}"
 
+    def is_set(self) -> bool:
+        return bool(os.environ.get(self.name))
+
     def check(self, software: SoftwareChecks) -> tuple[bool, str]:
         value = os.environ.get(self.name)
         state = "set" if value else "not set" if value is None else "empty"

@@ -30,9 +30,10 @@ class Verdict(NamedTuple):
     negated: bool = False  # The need is for something not to be there.
     states: tuple[State, ...] = ()  # Of the runtimes that fell short.
 
-    def reason(self) -> str:
+    def reason(self, note: str = "") -> str:
+        note = note or self.note
         explanation = "; ".join((f"needs {self.need}", *self.found))
-        return plain(f"{self.note}: {explanation}" if self.note else explanation)
+        return plain(f"{note}: {explanation}" if note else explanation)
 
     def doubt(self) -> int:
         """Of several that are not met, the one in most doubt decides."""

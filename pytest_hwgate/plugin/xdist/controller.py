@@ -109,6 +109,9 @@ class Controller:
         self._session.summary.deselected.update(forecast.deselected)
         self._session.summary.left_out.update(forecast.left_out)
         self._session.summary.notices += forecast.notices
+        devices = self._session.summary.devices
+        for kind, own in forecast.devices.items():
+            devices[kind] = " / ".join(sorted({own, *devices.get(kind, own).split(" / ")}))
         if forecast.uses_gates:
             internals.check_names(self._session.config, node)
         if forecast.usage_error:

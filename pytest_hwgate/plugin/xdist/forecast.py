@@ -30,6 +30,7 @@ class WorkerForecast(NamedTuple):
     usage_error: str | None = None
     shortfalls: list[list[str]] | None = None
     broken: Sequence[str] = ()
+    devices: Mapping[str, str] = {}
     notices: Sequence[str] = ()
     record: dict[str, Any] | None = None
     recorded_ids: Mapping[str, str] = {}  # Where they differ from those that xdist reports.

@@ -76,7 +76,8 @@ def _placement(
         models = {(device.describe(), device.total_memory) for device in chosen}
         narrows = len(masks) > 1 and not _new_order(masks, for_worker(masks, 1, {}))
         unlike = unlike or len(models) > 1 or narrows
-    return Placement(variables, orders, unlike)
+    originals = {name: os.environ.get(name) for name in variables}
+    return Placement(variables, orders, unlike, originals=originals)
 
 
 def _masks(devices: Sequence[Target]) -> list[Mask]:

@@ -134,6 +134,8 @@ class Worker:
             usage_error=forecast.usage_error or testbed.missing_framework(),
             shortfalls=self._guard.shortfalls() if self._guard else None,
         )
+        if session.config.getoption("xmlpath", None):
+            forecast = forecast._replace(devices=testbed.devices_in_brief())
         if not self._entries:
             return forecast
         record, recorded_ids = self._entries.for_the_controller(items)

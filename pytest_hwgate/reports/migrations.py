@@ -1,4 +1,4 @@
-"""Turns a record of format 1 into one of format 2.
+"""Brings the data of an older record to the newest format.
 
 Format 1 has only node ids and the requirements as they were written, so this is the one place that
 takes either apart.
@@ -6,15 +6,32 @@ takes either apart.
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from typing import Any
 
 from ..hardware.errors import InputError
-from ..registry import Registry
-from ..requirements.text_form import parse, vocabulary
 
 
 def upgraded(data: dict[str, Any]) -> dict[str, Any]:
+    for step in (_from_format_1, _from_format_2)[data["version"] - 1 :]:
+        data = step(data)
+    return data
+
+
+def _from_format_2(data: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 tells only by their wording which reasons are a gate's, and a failed teardown."""
+    texts = dict(enumerate(data["texts"]))
+    results = []
+    for result in map(dict, data["results"]):
+        reason, doubt = (texts.get(result.get(key, -1), "") for key in ("reason", "doubt"))
+        result["by_gate"] = bool(re.search("(^|: )needs ", reason))
+        result["teardown_failed"] = doubt == "something failed after its body"
+        results.append(result)
+    return {**data, "results": results, "shared": []}
+
+
+def _from_format_1(data: dict[str, Any]) -> dict[str, Any]:
     texts: dict[str, int] = {}
     results: list[dict[str, Any]] = []
 
@@ -49,6 +66,9 @@ def upgraded(data: dict[str, Any]) -> dict[str, Any]:
 @cache
 def _canonical(requirement: str) -> str:
     """So that it shares a row with its equivalents. Format 1 has it as it was written."""
+    from ..registry import Registry
+    from ..requirements.text_form import parse, vocabulary
+
     registry = Registry()
     try:
         return str(parse(requirement, vocabulary(registry.kinds, registry.facts)).canonical())
