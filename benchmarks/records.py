@@ -107,6 +107,7 @@ def tiers(_options: argparse.Namespace) -> None:
     times = {}
     for place, (tier, share) in enumerate(zip(CARDS, SHARES.values(), strict=True)):
         earlier = [f"--hw-covered-by={name}.json" for name in list(CARDS)[:place]]
+        share += SHARES[None] * (tier == "t4")  # A CPU job covers no ungated test on a GPU runner.
         ours = _on(tier, suite, rf"\b{2 * share} passed", f"--hw-json={tier}.json", *earlier)
         usual = _on(tier, suite, "passed", "-m", "not gpu" if tier == "cpu" else "gpu")
         times[tier] = ours.run().seconds, usual.run().seconds
