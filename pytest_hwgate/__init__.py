@@ -8,9 +8,9 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .api import detect, device_enabled, enabled_targets, meets, require
-    from .decorators import gate
-    from .hardware.errors import GateError
-    from .hardware.kinds import Archs, Profile
+    from .errors import GateError
+    from .gate_decorator import gate
+    from .hardware.kind import Archs, Profile
     from .hardware.machine import Machine
     from .hardware.target import Target
     from .parameters import torch_devices
@@ -84,9 +84,9 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(["detect", "device_enabled", "enabled_targets", "meets", "require"], "api"),
     **dict.fromkeys(["Absent", "Broken", "Hidden"], "probes.outcomes"),
-    **dict.fromkeys(["Archs", "Profile"], "hardware.kinds"),
-    "gate": "decorators",
-    "GateError": "hardware.errors",
+    **dict.fromkeys(["Archs", "Profile"], "hardware.kind"),
+    "gate": "gate_decorator",
+    "GateError": "errors",
     "Machine": "hardware.machine",
     "Target": "hardware.target",
     "torch_devices": "parameters",

@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any, Protocol
 
 from . import child_log, current
-from .hardware.errors import InputError
+from .errors import InputError
 from .hardware.machine import Machine
 from .hardware.target import Target
 from .hardware.target_list import TargetSpec

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 
-from .hardware.errors import InputError
-from .hardware.files import descriptor_of, matching_files, write_atomically
-from .hardware.profiles import profile_text
+from .errors import InputError
+from .files import descriptor_of, matching_files, write_atomically
+from .profiles import profile_text
 from .reports.coverage import Coverage, Policy
 from .reports.diff import diff_report
 from .reports.html import html
@@ -20,7 +20,7 @@ from .reports.machines import machine_lines
 from .reports.markdown import markdown
 from .reports.merged import coverage_report, covered_section
 from .reports.record import Record
-from .reports.record_file import joined, read_records, record_names
+from .reports.record_reader import joined, read_records, record_names
 from .reports.terminal import terminal_text
 from .settings import Settings, look_up
 from .testbed import detect_machine

@@ -6,8 +6,8 @@ from typing import Any
 
 import pytest
 
-from .hardware.text import required_text
 from .kinds.built_in import BUILT_IN
+from .text import required_text
 
 
 def torch_devices(*names: str) -> list[Any]:

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from .hardware.errors import InputError, unknown_name
-from .hardware.kinds import COMMON_SCHEMA, Kind, Kinds, rotate_masks
+from .errors import InputError, unknown_name
+from .hardware.kind import COMMON_SCHEMA, Kind, Kinds, rotate_masks
 from .kinds.built_in import BUILT_IN
 
 # Taken by the other atoms and by markers of the form requires_<name>.

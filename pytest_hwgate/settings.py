@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from .hardware.errors import InputError, unknown_name
-from .hardware.text import parse_size
+from .errors import InputError, unknown_name
+from .text import parse_size
 
 T = TypeVar("T")
 

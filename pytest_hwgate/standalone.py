@@ -12,7 +12,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from . import child_log
-from .hardware.errors import GateError, InputError
+from .errors import GateError, InputError
 from .registry import Registry
 from .requirements.logic import Requirement, as_requirement
 from .requirements.verdict import Verdict

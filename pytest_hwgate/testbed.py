@@ -8,15 +8,15 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from .errors import DriverError, GateError
 from .frameworks import read_build
-from .hardware.errors import DriverError, GateError
-from .hardware.kinds import HOST, Kind
+from .hardware.kind import HOST, Kind
 from .hardware.machine import Machine, ProbedOnUse, Runtime
 from .hardware.target import Target
 from .hardware.target_list import TargetList, TargetSpec, parse_targets
 from .probes.detector import Detector, variables_of
 from .registry import Registry
-from .requirements.cases import DeviceCase, judge_target
+from .requirements.device_cases import DeviceCase, judge_target
 from .requirements.devices import DeviceAtom
 from .requirements.logic import (
     NO_REQUIREMENT,
@@ -71,7 +71,7 @@ class Testbed:
         )
         self.fleet: list[Machine] = []
         if "as" in settings.given or "fleet" in settings.given:
-            from .hardware.simulation import simulate, simulate_fleet, union
+            from .simulation import simulate, simulate_fleet, union
 
             self.fleet = settings.read("fleet", lambda text: simulate_fleet(text, real, folder), [])
             profile = settings.read("as", lambda text: simulate(text, real, folder), None)

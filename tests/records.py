@@ -5,7 +5,7 @@ import re
 from drivers import H100, T4
 
 from pytest_hwgate.reports.record import Record, Result, Test
-from pytest_hwgate.reports.record_file import read_records
+from pytest_hwgate.reports.record_reader import read_records
 from pytest_hwgate.reports.record_writer import record_text
 
 

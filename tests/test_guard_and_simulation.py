@@ -8,7 +8,7 @@ import pytest
 from drivers import H100, T4
 
 import pytest_hwgate as hw
-from pytest_hwgate.hardware.profiles import profile_names
+from pytest_hwgate.profiles import profile_names
 
 BUILT_IN = profile_names(hw.Registry().kinds)
 SAMPLES = Path(__file__).with_name("samples")

@@ -112,7 +112,7 @@ PROBES = """
 """
 CONFTEST = """
     import pytest
-    from pytest_hwgate.plugin import card_locks
+    from pytest_hwgate.plugin.modes import card_locks
 
     card_locks._PATIENCE = 0.05
 

@@ -7,7 +7,7 @@ import pytest
 from drivers import H100
 
 import pytest_hwgate as hw
-from pytest_hwgate.hardware.profiles import load_profile
+from pytest_hwgate.profiles import load_profile
 
 KINDS = hw.Registry().kinds
 # From the vendors' tables of compute capabilities and LLVM targets.

@@ -11,8 +11,8 @@ import pytest
 from drivers import H100, T4
 from records import entries, nowhere, outcomes
 
-from pytest_hwgate.hardware.anonymous import anonymous
-from pytest_hwgate.reports.record_file import read_records
+from pytest_hwgate.anonymous import anonymous
+from pytest_hwgate.reports.record_reader import read_records
 from pytest_hwgate.reports.record_writer import record_text
 
 SAMPLE_1 = Path(__file__).with_name("samples") / "record-v1.json"

@@ -6,7 +6,7 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest_hwgate as hw
-from pytest_hwgate.plugin.markers import Markers
+from pytest_hwgate.plugin.gating.markers import Markers
 
 PACKAGE = Path(hw.__file__).parent
 MODULES = {

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import pytest_hwgate as hw
 from pytest_hwgate.hardware.machine import Machine, Runtime
-from pytest_hwgate.hardware.profiles import load_profile
 from pytest_hwgate.hardware.target_list import TargetList
+from pytest_hwgate.profiles import load_profile
 from pytest_hwgate.requirements.logic import Cost
 from pytest_hwgate.requirements.text_form import parse, vocabulary
 from pytest_hwgate.requirements.verdict import Evidence, SoftwareChecks

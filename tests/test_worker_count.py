@@ -147,7 +147,7 @@ def test_workers_go_where_there_is_room_after_one_probe(project, cards, args, fi
 
 ONE_PROCESS_EACH = """
     def one_each(masks, turn, taken):
-        from pytest_hwgate.hardware.errors import InputError
+        from pytest_hwgate.errors import InputError
 
         if turn >= len(masks):
             raise InputError("a chip serves one process")

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, get_args
 
-from .errors import GateError, InputError, unknown_name
-from .kinds import HOST, Kind, Kinds
+from ..errors import GateError, InputError, unknown_name
+from ..text import counted, plain
+from .kind import HOST, Kind, Kinds
 from .schema import check_attrs
 from .target import Target
 from .target_list import TargetList
-from .text import counted, plain
 
 State = Literal["available", "absent", "hidden", "disabled", "broken"]
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..text import counted
 from .machine import Runtime
 from .target import Target
-from .text import counted
 
 PLACEMENT_VARIABLE = "HWGATE_SPREAD_PLACEMENT"
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .errors import InputError, unknown_name
-from .kinds import COMMON_SCHEMA, DEVICE_TYPES, Kind
-from .text import parse_size
+from ..errors import InputError, unknown_name
+from ..text import parse_size
+from .kind import COMMON_SCHEMA, DEVICE_TYPES, Kind
 
 _TYPE_NAMES = {
     bool: "true or false",

@@ -9,9 +9,9 @@ from types import MappingProxyType
 from typing import Any
 
 from .. import current
-from .errors import GateError, WrongKindError
-from .kinds import Kind, Mask
-from .text import plain
+from ..errors import GateError, WrongKindError
+from ..text import plain
+from .kind import Kind, Mask
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from .errors import InputError
-from .kinds import Kinds
+from ..errors import InputError
+from ..text import required_text
+from .kind import Kinds
 from .schema import check_attrs
 from .target import Target
-from .text import required_text
 
 
 class TargetSpec(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..hardware.kinds import HOST, Kind, NoArchGates
+from ..hardware.kind import HOST, Kind, NoArchGates
 from .cpu_features import feature_name
 
 SYSTEMS = ("linux", "macos", "windows", "freebsd")

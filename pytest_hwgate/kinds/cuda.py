@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..hardware.kinds import SCALAR_TYPES, Attrs, Kind, Mask, Profile, limits, rotate_masks
+from ..hardware.kind import SCALAR_TYPES, Attrs, Kind, Mask, Profile, limits, rotate_masks
 from .cuda_arch import FEATURES, Arch, features_of
 from .cuda_gates import CudaArchs
 from .rocm import twin_masks

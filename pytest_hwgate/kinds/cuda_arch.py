@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ..hardware.errors import InputError
+from ..errors import InputError
 
 ComputeVersion = tuple[int, int]
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from itertools import product
 
-from ..hardware.errors import InputError
-from ..hardware.kinds import Archs, Attrs
-from ..hardware.versions import release_matches
+from ..errors import InputError
+from ..hardware.kind import Archs, Attrs
+from ..versions import release_matches
 from .cuda_arch import HIGHEST_MAJOR, Arch
 
 

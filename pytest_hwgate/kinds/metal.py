@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import platform
 
-from ..hardware.kinds import Attrs, Kind, NoArchGates, Profile, limits
+from ..hardware.kind import Attrs, Kind, NoArchGates, Profile, limits
 
 _M2_MAX = {
     "name": "Apple M2 Max",

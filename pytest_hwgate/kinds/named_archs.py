@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from ..hardware.errors import unknown_name
-from ..hardware.kinds import Archs
+from ..errors import unknown_name
+from ..hardware.kind import Archs
 
 
 class NamedArchs(Archs):

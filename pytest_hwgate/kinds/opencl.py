@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..hardware.kinds import SCALAR_TYPES, Attrs, Kind, NoArchGates, limits
+from ..hardware.kind import SCALAR_TYPES, Attrs, Kind, NoArchGates, limits
 from . import cuda, rocm, vulkan
 
 _VARIABLES = ("OCL_ICD_", "OPENCL_", "POCL_", "RUSTICL_", "OCLGRIND_", "GPU_DEVICE_ORDINAL", "ZE_")

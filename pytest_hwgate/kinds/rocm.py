@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from ..hardware.errors import InputError
-from ..hardware.kinds import (
+from ..errors import InputError
+from ..hardware.kind import (
     SCALAR_TYPES,
     TENSOR_TYPES,
     Archs,
@@ -92,7 +92,10 @@ def _spread(masks: Sequence[Mask], turn: int, taken: Mapping[str, str]) -> dict[
 
 
 def _absence() -> str | None:
-    from ..probes import kfd, wddm  # Not at the top: most sessions never need ctypes.
+    from ..probes import (
+        kfd,  # Not at the top: most sessions never need ctypes.
+        wddm,
+    )
 
     has_no_driver = not wddm.is_in_use() and kfd.is_missing()
     return "the amdgpu driver's KFD topology is not there" if has_no_driver else None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..hardware.errors import InputError
-from ..hardware.kinds import Attrs, Kind, Mask, Profile
+from ..errors import InputError
+from ..hardware.kind import Attrs, Kind, Mask, Profile
 from .named_archs import NamedArchs
 
 # A chip's memory in GiB, from Google's tpu-info, and whether it has fp8, from JAX's tpu_info.py.

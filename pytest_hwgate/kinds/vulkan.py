@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..hardware.kinds import SCALAR_TYPES, Kind, NoArchGates, limits
+from ..hardware.kind import SCALAR_TYPES, Kind, NoArchGates, limits
 
 MESA_VARIABLES = ("MESA_", "LIBGL_", "DRI_PRIME", "GALLIUM_")
 VARIABLES = ("VK_", "VULKAN_", "__NV_", "__VK_", *MESA_VARIABLES)

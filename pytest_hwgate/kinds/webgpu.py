@@ -6,7 +6,7 @@ import contextlib
 from importlib.util import find_spec
 from typing import Any
 
-from ..hardware.kinds import Attrs, Kind, NoArchGates, limits
+from ..hardware.kind import Attrs, Kind, NoArchGates, limits
 from . import vulkan
 
 

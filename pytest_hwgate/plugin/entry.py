@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from .. import current
-from ..hardware.errors import InputError
+from ..errors import InputError
 from ..settings import INHERITED_VARIABLE
-from .collection import Collection
-from .config import Configuration, add_options, check_ini_keys, is_distributed, usage_errors
-from .fixtures import register_fixtures
+from .gating.collection import Collection
+from .gating.fixtures import register_fixtures
+from .gating.setup import Setup
+from .gating.wider_fixtures import WiderFixtures
+from .options import Configuration, add_options, check_ini_keys, is_distributed, usage_errors
 from .session import SESSION, Session
-from .setup import Setup
-from .wider_fixtures import WiderFixtures
 from .xdist import SPREAD_VARIABLE
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     with contextlib.suppress(InputError):  # It is reported when all settings are known.
         settings = Configuration(early_config, early_config.known_args_namespace).settings
         if "json" in settings.given:
-            from .record_path import supersede_old_record
+            from .recording.record_path import supersede_old_record
 
             supersede_old_record(early_config, settings)
     try:
@@ -92,7 +92,7 @@ def pytest_configure(config: pytest.Config) -> None:
         if was_loaded_late and current.was_asked_outside_pytest():
             session.adopt_earlier_questions()
         if config.getoption("markers", False):
-            from .marker_help import describe
+            from .gating.marker_help import describe
 
             session.markers.declare(lambda name: describe(session.testbed(), name))
         else:
@@ -100,7 +100,7 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(Collection(session), "hwgate-collection")
         config.pluginmanager.register(WiderFixtures(session), "hwgate-wider-fixtures")
         if session.settings.given or is_distributed(config) or INHERITED_VARIABLE in os.environ:
-            from .options import enable_options
+            from .registration import enable_options
 
             enable_options(session)
 

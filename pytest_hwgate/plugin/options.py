@@ -1,117 +1,116 @@
-"""Registers the part of the plugin that each option switches on."""
+"""Declares the options, and resolves them and the registered names once."""
 
 from __future__ import annotations
 
-import json
-import os
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .. import child_log
-from ..hardware.errors import InputError
-from ..settings import INHERITED_VARIABLE, JUDGING
-from .config import is_distributed, is_worker
-from .notes import Query
-from .path_options import check_path_options
-from .session import Session
+from ..errors import InputError
+from ..settings import SETTINGS, Settings, look_up, nearest_setting
+from .pytest_internals import ini_as_written
+
+if TYPE_CHECKING:
+    from ..registry import Registry
+
+_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s+)#.*""")
 
 
-def enable_options(session: Session) -> None:
-    config, settings = session.config, session.settings
-    register = config.pluginmanager.register
-    if not is_worker(config):
-        check_path_options(config)
-    modes = [settings.given[name] for name in ("as", "fleet", "require") if name in settings.given]
-    if len(modes) > 1:
-        raise InputError(
-            f"{modes[0].source} cannot be combined with {modes[1].source}: "
-            "a run is of this machine, of one profile, or of a fleet"
-        )
-    for flag in ("deselect", "spread"):
-        settings.flag(flag)  # A bad value is reported now, also where it would not be read.
-    is_asked_for_now = settings.worker_memory() and config.getoption("hw_worker_memory")
-    if is_asked_for_now and not settings.flag("spread"):
-        raise InputError("--hw-worker-memory counts the workers of --hw-spread; add that too")
-    if (
-        modes
-        or session.is_recording()
-        or settings.given.keys() & {"targets", "framework", "covered_by"}
-    ):
-        session.activate()
-        _check_testbed(session)
-    _hand_settings_to_children(session)
-    if "fleet" in settings.given:
-        from .entries import Entries
-        from .fleet import Fleet
-
-        register(collected := Entries(session, None), "hwgate-entries")
-        register(Fleet(session, collected), "hwgate-fleet")
-        return
-    guard = recorder = entries = None
-    if required := settings.given.get("require"):
-        from .guard import Guard
-
-        guard = Guard(session, required)
-        register(guard, "hwgate-guard")
-    if "covered_by" in settings.given or session.is_recording():
-        from .questions import Questions
-
-        questions = Questions(session.testbed(), session.notebook, config)
-        register(questions, "hwgate-questions")
-    if "json" in settings.given and (is_worker(config) or not is_distributed(config)):
-        _listen_to_children(session)
-    if "covered_by" in settings.given:
-        from .covered import CoveredBy
-
-        register(CoveredBy(session, questions), "hwgate-covered-by")
-    if session.is_recording():
-        from .details import ReportDetails
-        from .entries import Entries
-        from .recording import Recorder
-
-        entries = Entries(session, questions)
-        register(entries, "hwgate-entries")
-        register(ReportDetails(session, questions), "hwgate-details")
-        if not is_worker(config):
-            recorder = Recorder(session, entries, questions)
-            register(recorder, "hwgate-recorder")
-    if is_worker(config):
-        from .xdist.worker import Worker
-
-        register(Worker(session, guard, entries), "hwgate-worker")
-    elif is_distributed(config):
-        from .xdist.controller import Controller
-
-        register(Controller(session, guard, recorder), "hwgate-controller")
+def add_options(parser: pytest.Parser) -> None:
+    group = parser.getgroup("hwgate", "hardware-gated test selection")
+    for name, setting in SETTINGS.items():
+        if setting.has_option:
+            how: dict[str, Any] = {"action": "store_true"}
+            if setting.argument:
+                how = {"action": "append" if setting.is_list else "store"}
+                how["metavar"] = setting.argument
+            option = f"--hw-{name.replace('_', '-')}"
+            group.addoption(option, default=None, help=setting.help, **how)
+        if not setting.option_only:
+            ini_type: Any = "string" if setting.argument else "bool"
+            if setting.argument == "SECONDS" and pytest.version_tuple >= (9,):
+                ini_type = "float"  # pytest 9 checks the types of TOML values.
+            ini_type = "linelist" if setting.is_list else ini_type
+            parser.addini(f"hwgate_{name}", setting.help, ini_type, default=None)
 
 
-def _check_testbed(session: Session) -> None:
-    """Making it checks its settings now, and not when the first test asks."""
-    testbed = session.testbed()
-    if not testbed.fleet:
-        session.summary.simulated = testbed.machine.simulated
-    if not is_distributed(session.config) and (problem := testbed.missing_framework()):
-        raise InputError(problem)
+def check_ini_keys(config: pytest.Config) -> None:
+    """pytest only warns of a key that it does not know, and a misspelt guard guards nothing."""
+    for key in ini_as_written(config):
+        if ours := re.match("(pytest[_-])?hw[_-]?gate[_-]|hw-", key, re.I):
+            name = key[ours.end() :].lower().replace("-", "_")
+            if key == f"hwgate_{name}" and name in SETTINGS and not SETTINGS[name].option_only:
+                continue
+            try:
+                config.getini(key)  # The project may have declared it.
+            except ValueError:
+                near = nearest_setting(name)
+                hint = f"; did you mean hwgate_{near}?" if near else ""
+                case = " Ini keys are in lower case." if key != key.lower() else ""
+                raise InputError(f"the ini key {key} is no setting{hint or '.'}{case}") from None
 
 
-def _hand_settings_to_children(session: Session) -> None:
-    given = session.settings.given
-    inherited = {name: given[name] for name in JUDGING if name in given}
-    if inherited or INHERITED_VARIABLE in os.environ:
-        patch = pytest.MonkeyPatch()
-        folder = str(session.config.invocation_params.dir)
-        patch.setenv(INHERITED_VARIABLE, json.dumps([folder, inherited]))
-        session.config.add_cleanup(patch.undo)
+class Configuration:
+    """The settings, and the kinds and facts of the conftests that have been loaded."""
+
+    def __init__(self, config: pytest.Config, options: object) -> None:
+        def ini(name: str) -> object:
+            try:
+                value = config.getini(key := f"hwgate_{name}")
+            except (TypeError, ValueError, pytest.UsageError) as error:
+                # pytest refuses a number or a flag that has quotes or a comment.
+                if not isinstance(value := ini_as_written(config).get(key), str):
+                    raise InputError(f"the ini key {key}: {error}") from None
+            if config.inipath and config.inipath.suffix == ".toml":
+                return value
+            lines = value if isinstance(value, list) else [value]
+            lines = [_COMMENT.sub(r"\1", one) if isinstance(one, str) else one for one in lines]
+            return lines if isinstance(value, list) else lines[0]
+
+        self.settings = Settings(look_up(lambda name: getattr(options, f"hw_{name}", None), ini))
+        self._root = config.rootpath
+        self._registry: Registry | None = None
+        self._hook = config.hook.pytest_hwgate_register
+        self._called = {impl.plugin_name for impl in self._hook.get_hookimpls()}
+
+    def registry(self) -> Registry:
+        from ..registry import Registry
+
+        self._registry = self._registry or Registry(self._root)
+        return self._registry
+
+    def call_register_hooks(self) -> Registry | None:
+        """Gives the registry, if any plugin has such a hook."""
+        if not self._called:
+            return None
+        try:
+            self._hook(registry=self.registry())
+            return self.registry()
+        except InputError as error:
+            raise InputError(f"pytest_hwgate_register: {error}") from None
+
+    def missed_plugins(self) -> set[str]:
+        """Those that register names, and were loaded after this was read."""
+        return {impl.plugin_name for impl in self._hook.get_hookimpls()} - self._called
 
 
-def _listen_to_children(session: Session) -> None:
-    from ..requirements.logic import Text
+def is_worker(config: pytest.Config) -> bool:
+    return hasattr(config, "workerinput")
 
-    log, patch = child_log.ChildLog(), pytest.MonkeyPatch()
-    patch.setenv(child_log.VARIABLE, log.path)
-    session.config.add_cleanup(log.close)
-    session.config.add_cleanup(patch.undo)
-    session.notebook.child_queries = lambda: [
-        Query(None if text is None else Text(text), is_met, device=device)
-        for text, is_met, device in log.take_new()
-    ]
+
+def is_distributed(config: pytest.Config) -> bool:
+    """Whether this is an xdist controller or worker."""
+    option = config.getoption
+    has_workers = option("tx", None) and option("dist", "no") != "no" and not option("collectonly")
+    return bool(has_workers) or is_worker(config)
+
+
+@contextlib.contextmanager
+def usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise pytest.UsageError(str(error)) from None

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from ..hardware.errors import InputError
+from ..errors import InputError
 from ..settings import SETTINGS
 
 _INI_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py")

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import pytest
 
 from .. import child_log, current
-from ..hardware.errors import GateError, InputError
+from ..errors import GateError, InputError
 from ..settings import JUDGING, Settings, variable_of
-from .config import Configuration
-from .fixture_variables import FixtureVariables
-from .marker_names import MarkerNames, marks_named
-from .notes import Notebook, Notes, Query, SharedQuery, variable_queries
-from .report_labels import ReportLabels, gated
+from .gating.fixture_variables import FixtureVariables
+from .gating.marker_names import MarkerNames, marks_named
+from .gating.notes import Notebook, Notes, Query, SharedQuery, variable_queries
+from .gating.report_labels import ReportLabels, gated
+from .options import Configuration
 from .summary import Summary
 
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from ..requirements.logic import Requirement
     from ..requirements.verdict import Evidence, Verdict
     from ..testbed import Testbed
-    from .needs import Needs
-    from .reader import NeedsReader
+    from .gating.needs import Needs
+    from .gating.needs_reader import NeedsReader
 
 SESSION: pytest.StashKey[Session] = pytest.StashKey()
 
@@ -135,8 +135,8 @@ class Session:
 
     def reader(self) -> NeedsReader:
         if self._reader is None:
-            from .module_gates import ModuleGates
-            from .reader import NeedsReader
+            from .gating.module_gates import ModuleGates
+            from .gating.needs_reader import NeedsReader
 
             self.activate()
             self._reader = NeedsReader(

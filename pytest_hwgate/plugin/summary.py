@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..hardware.text import counted
 from ..settings import Settings
+from ..text import counted
 
 
 class Summary:

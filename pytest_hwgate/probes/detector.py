@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
-from ..hardware.errors import InputError
-from ..hardware.kinds import Kind, Kinds
+from ..errors import InputError
+from ..hardware.kind import Kind, Kinds
 from ..hardware.machine import Runtime
 from ..hardware.placement import with_listed_indices
 from ..hardware.target import Target

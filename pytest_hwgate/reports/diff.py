@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ..hardware.text import counted
+from ..text import counted
 from .layout import Entry, Reason, Report, section, tally
 from .merged import fate
 from .record import Record, Result, Test

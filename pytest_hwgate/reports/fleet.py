@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from ..hardware.profiles import profile_names
-from ..hardware.simulation import simulate
+from ..profiles import profile_names
 from ..requirements.verdict import Evidence
+from ..simulation import simulate
 from .coverage import Coverage, Policy
 from .layout import cut
 from .record import Record, RecordedMachine, Result, Test

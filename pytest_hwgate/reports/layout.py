@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from ..hardware.text import counted
+from ..text import counted
 from .record import Test
 
 # How a page colours a section. Its table counts "failing" and "allowed" tests under "nowhere", and

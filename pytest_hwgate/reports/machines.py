@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..hardware.machine import Runtime
 from ..hardware.target import Target
-from ..hardware.text import format_size
+from ..text import format_size
 from .record import RecordedMachine
 from .terminal import aligned
 

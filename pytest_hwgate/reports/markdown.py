@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from html import escape
 
-from ..hardware.text import plain
+from ..text import plain
 from .layout import Function, Limits, Report, cut, shortened
 
 # GitHub drops a job summary of more than 1 MiB.

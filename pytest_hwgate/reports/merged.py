@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from ..hardware.text import counted
+from ..text import counted
 from .coverage import Coverage, Job, Row, Status
 from .history import History
 from .layout import Entry, Look, Reason, Report, Section, Table, reason_lines, section, tally

@@ -10,7 +10,7 @@ import re
 from functools import cache
 from typing import Any
 
-from ..hardware.errors import InputError
+from ..errors import InputError
 
 
 def upgraded(data: dict[str, Any]) -> dict[str, Any]:

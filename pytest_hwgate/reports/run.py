@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ..hardware.text import plain
+from ..text import plain
 from .layout import Reason, cut, reason_lines
 from .machines import worker_lines
 from .merged import fate

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..hardware.text import plain
+from ..text import plain
 from .layout import Limits, Report, shortened
 
 _LIMITS = Limits(lines=85, functions=10, reasons=4, rows=20)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from .. import current
-from ..hardware.errors import unknown_name
-from ..hardware.kinds import HOST, Kind, Kinds, NoArchGates
+from ..errors import unknown_name
+from ..hardware.kind import HOST, Kind, Kinds, NoArchGates
 from ..hardware.machine import Machine
 from ..hardware.target import Target
 from ..kinds.built_in import BUILT_IN

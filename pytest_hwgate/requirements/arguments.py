@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
-from ..hardware.errors import InputError
-from ..hardware.text import required_text
+from ..errors import InputError
+from ..text import required_text
 from .user_code import function_text
 
 P = ParamSpec("P")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Generic, ParamSpec, TypeVar
 
-from ..hardware.kinds import Kinds
+from ..hardware.kind import Kinds
 from ..kinds.built_in import BUILT_IN
 from . import arguments, modules, software
 from . import host as _host

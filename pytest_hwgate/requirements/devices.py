@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from ..hardware.errors import DriverError, InputError, unknown_name
-from ..hardware.kinds import HOST, Kind, Kinds
+from ..errors import DriverError, InputError, unknown_name
+from ..hardware.kind import HOST, Kind, Kinds
 from ..hardware.machine import Machine
 from ..hardware.target import Target
 from . import arguments

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, NamedTuple, TypedDict
 
-from ..hardware.errors import InputError, unknown_name
-from ..hardware.kinds import DEVICE_TYPES
+from ..errors import InputError, unknown_name
+from ..hardware.kind import DEVICE_TYPES
 from ..hardware.target import Target
-from ..hardware.text import format_size, parse_size, required_text
-from ..hardware.versions import release_matches, specifier
+from ..text import format_size, parse_size, required_text
+from ..versions import release_matches, specifier
 from . import arguments
 from .user_code import call_predicate, function_text
 

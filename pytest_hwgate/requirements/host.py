@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..hardware.errors import InputError, unknown_name
-from ..hardware.kinds import HOST
+from ..errors import InputError, unknown_name
+from ..hardware.kind import HOST
 from ..hardware.machine import Machine
 from ..kinds.cpu import CPU_ARCHS, SYSTEMS, host_name
 from . import arguments

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NoReturn
 
-from ..hardware.errors import InputError
+from ..errors import InputError
 from ..hardware.machine import Machine
 from .verdict import MET, UNJUDGED, Evidence, Verdict
 

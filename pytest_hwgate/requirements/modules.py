@@ -14,9 +14,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ..hardware.errors import GateError, InputError
-from ..hardware.text import required_text
-from ..hardware.versions import specifier, version_matches
+from ..errors import GateError, InputError
+from ..text import required_text
+from ..versions import specifier, version_matches
 from . import arguments, distributions, placeholders, user_code
 from .logic import Cost, Requirement, all_of
 from .software import SoftwareAtom

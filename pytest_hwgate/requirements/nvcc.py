@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..hardware.errors import GateError
-from ..hardware.versions import release_matches, specifier
+from ..errors import GateError
+from ..versions import release_matches, specifier
 from . import arguments
 from .software import SoftwareAtom
 from .verdict import Evidence, SoftwareChecks

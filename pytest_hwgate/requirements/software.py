@@ -8,8 +8,8 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..hardware.errors import GateError, InputError
-from ..hardware.text import required_text
+from ..errors import GateError, InputError
+from ..text import required_text
 from . import arguments, user_code
 from .logic import Atom, Cost
 from .verdict import UNJUDGED, Evidence, SoftwareChecks, Verdict

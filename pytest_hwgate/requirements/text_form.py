@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from itertools import accumulate
 from typing import Any
 
-from ..hardware.errors import InputError, unknown_name
-from ..hardware.kinds import Kinds
-from ..hardware.text import required_text
+from ..errors import InputError, unknown_name
+from ..hardware.kind import Kinds
+from ..text import required_text
 from . import atoms
 from .logic import Requirement, all_of, any_of
 from .software import Fact, fact

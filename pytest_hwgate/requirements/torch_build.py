@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..errors import GateError
 from ..frameworks import read_build
-from ..hardware.errors import GateError
-from ..hardware.versions import release_matches, specifier
+from ..versions import release_matches, specifier
 from . import arguments
 from .software import SoftwareAtom
 from .verdict import Evidence, SoftwareChecks

@@ -12,7 +12,7 @@ from functools import lru_cache
 from types import CellType
 from typing import Any, TypeVar
 
-from ..hardware.errors import GateError
+from ..errors import GateError
 
 T = TypeVar("T")
 

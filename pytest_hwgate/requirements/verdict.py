@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from ..hardware.errors import GateError
+from ..errors import GateError
 from ..hardware.machine import Machine, Runtime, State
 from ..hardware.target import Target
-from ..hardware.text import plain
+from ..text import plain
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from ...settings import INHERITED_VARIABLE, LEASE_VARIABLE
-from ..config import usage_errors
+from ..options import usage_errors
 from ..session import Session
 from . import internals
 from .forecast import WorkerForecast
@@ -21,8 +21,8 @@ from .routing import WorkerTests, unexplained_difference
 from .scheduler import DeferredChoice, RoutingScheduler
 
 if TYPE_CHECKING:
-    from ..guard import Guard
-    from ..recording import Recorder
+    from ..modes.guard import Guard
+    from ..recording.recorder import Recorder
 
 
 class Controller:

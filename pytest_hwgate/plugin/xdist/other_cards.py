@@ -7,9 +7,9 @@ from collections import ChainMap
 from dataclasses import replace
 from typing import Any
 
-from ...hardware.errors import GateError
+from ...errors import GateError
 from ...hardware.placement import Placement
-from ...requirements.cases import DeviceCase
+from ...requirements.device_cases import DeviceCase
 from ...requirements.logic import Requirement
 from ...requirements.verdict import Evidence, Verdict
 from ...testbed import Testbed

@@ -8,8 +8,8 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from ...hardware.errors import InputError
-from ...hardware.kinds import Mask
+from ...errors import InputError
+from ...hardware.kind import Mask
 from ...hardware.placement import Placement, labels
 from ...hardware.target import Target
 from ...kinds.built_in import BUILT_IN

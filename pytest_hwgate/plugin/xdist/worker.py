@@ -16,9 +16,9 @@ from .forecast import ERRS, MAY_RUN, RUNS, SKIPS, WorkerForecast
 
 if TYPE_CHECKING:
     from ...probes.detector import Answer
-    from ..entries import Entries
-    from ..guard import Guard
-    from ..needs import Needs
+    from ..gating.needs import Needs
+    from ..modes.guard import Guard
+    from ..recording.collected_tests import Entries
 
 _LEVELS = {"would_run": RUNS, "would_error": ERRS, "would_skip": SKIPS}
 
@@ -62,7 +62,7 @@ class Worker:
         ours, items = self._session, session.items
         is_judged = ours.in_use and ours.environ is not None
         if is_judged:
-            from ..leases import Leases, may_be_marked_late
+            from ..modes.leases import Leases, may_be_marked_late
 
             if may_be_marked_late(ours.config):  # Then the others must hold leases already.
                 Leases.of(ours)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import pytest
 
-from ...hardware.errors import InputError
+from ...errors import InputError
 from ...hardware.target import Target
 from ...probes.container import usable_cores
 from ...testbed import Testbed

@@ -1,0 +1,176 @@
+"""`hw.gate`: a gate that also holds under `python -m unittest` and `python test_x.py`."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import sys
+import unittest
+from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
+from typing import Any, TypeVar
+
+from . import current
+from .errors import InputError
+from .requirements.logic import Requirement, as_requirement
+
+T = TypeVar("T")
+
+
+def gate(requirement: Requirement | str, reason: str | None = None) -> Callable[[T], T]:
+    """Skips the function, method or class unless the requirement is met."""
+    as_requirement(requirement)
+
+    def decorate(subject: Any) -> Any:
+        own = (_MarkedGate if current.sessions else _JudgedGate)(requirement, reason)
+        return _gated(subject, own)
+
+    return decorate
+
+
+class _MarkedGate:
+    """Under pytest: a mark that is judged at the set-up of each test that has it."""
+
+    def __init__(self, requirement: Requirement | str, reason: str | None) -> None:
+        import pytest
+
+        self._requirement, self._reason = requirement, reason or ""
+        self._mark = pytest.mark.requires_hw.with_args(requirement, reason=reason)
+
+    def put_on_class(self, cls: type) -> None:
+        self._mark(cls)
+
+    def put_on_wrapper(self, wrapper: Any) -> None:
+        # Not in `pytestmark`, which pytest refuses on a function that becomes a fixture.
+        wrapper.hwgate_marks = (*getattr(wrapper, "hwgate_marks", ()), self._mark)
+
+    def enforce(self, _args: tuple[Any, ...]) -> None:
+        __tracebackhide__ = True
+        current.session().enforce_gate(self._mark.mark, self._requirement, self._reason)
+
+
+class _JudgedGate:
+    """Outside pytest: judged at once, as `unittest.skipUnless` is. A fault waits for the tests."""
+
+    def __init__(self, requirement: Requirement | str, reason: str | None) -> None:
+        from . import standalone
+
+        self._judgement = standalone.judge_gate(requirement, reason or "")
+
+    def put_on_class(self, cls: Any) -> None:
+        if self._judgement.fault:
+            _fail_every_test(cls, self._judgement.enforce)
+        elif why := self._judgement.skip_reason:
+            unittest.skip(why)(cls)
+            if pytest := sys.modules.get("pytest"):  # It reads unittest's flag only on a TestCase.
+                pytest.mark.skip(reason=why)(cls)
+
+    def put_on_wrapper(self, wrapper: Any) -> None:
+        if why := self._judgement.skip_reason:
+            wrapper.__unittest_skip__, wrapper.__unittest_skip_why__ = True, why
+
+    def enforce(self, args: tuple[Any, ...]) -> None:
+        __tracebackhide__ = True
+        # unittest would take the fault for the expected failure, but not in a clean-up.
+        if self._judgement.fault and args and _expects_failure(args[0]):
+            args[0].addCleanup(self._judgement.enforce)
+        self._judgement.enforce()
+
+
+def _gated(subject: Any, own: _MarkedGate | _JudgedGate) -> Any:
+    if inspect.isclass(subject):
+        own.put_on_class(subject)
+        return subject
+    if isinstance(subject, classmethod | staticmethod):
+        return type(subject)(_gated(subject.__func__, own))
+    if subject is None:
+        raise InputError(
+            "the decorator below hw.gate gave it nothing to gate, as parameterized.expand does; "
+            "swap the two lines"
+        )
+    if not callable(subject):
+        raise InputError(f"hw.gate goes on a function, method or class, not on {subject!r}")
+    if not inspect.isfunction(subject):
+        if isinstance(subject, Iterable):
+            return _gated_cases(subject, own)
+        if make_fixture := getattr(subject, "_fixture_function_marker", None):  # From pytest 8.4.
+            return make_fixture(_gated(inspect.unwrap(subject, stop=inspect.isfunction), own))
+    wrapper = wraps(subject)(_wrapper(subject, own.enforce))
+    own.put_on_wrapper(wrapper)
+    takes_self = inspect.isfunction(subject) or inspect.ismethoddescriptor(subject)
+    return wrapper if takes_self else staticmethod(wrapper)
+
+
+def _gated_cases(cases: Any, own: _MarkedGate | _JudgedGate) -> Any:
+    """absl's `parameterized` gives an object from which its metaclass takes a method per case."""
+    original: Any = type(cases)
+
+    def gated_methods(self: Any) -> Iterator[Any]:
+        return (_gated(method, own) for method in original.__iter__(self))
+
+    gated = copy.copy(cases)
+    gated.__class__ = type(original.__name__, (original,), {"__iter__": gated_methods})
+    return gated
+
+
+def _wrapper(function: Any, enforce: Callable[[tuple[Any, ...]], None]) -> Any:
+    """A function of the same sort, since runners look at that to tell how to call it."""
+
+    def call(*args: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        enforce(args)
+        return function(*args, **keywords)
+
+    async def coroutine(*args: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        return await call(*args, **keywords)
+
+    def generator(*args: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        return (yield from call(*args, **keywords))
+
+    async def async_generator(*args: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        inner = call(*args, **keywords)
+        step = inner.asend(None)
+        while True:  # There is no `yield from` for these.
+            try:
+                value = await step
+            except StopAsyncIteration:
+                return
+            try:
+                step = inner.asend((yield value))
+            except BaseException as error:
+                step = inner.athrow(error)
+
+    if inspect.iscoroutinefunction(function):
+        return coroutine
+    if inspect.isasyncgenfunction(function):
+        return async_generator
+    return generator if inspect.isgeneratorfunction(function) else call
+
+
+def _expects_failure(test: object) -> bool:
+    if not isinstance(test, unittest.TestCase):
+        return False
+    owners = (test, getattr(test, test._testMethodName, None))
+    return any(getattr(owner, "__unittest_expecting_failure__", False) for owner in owners)
+
+
+def _fail_every_test(cls: Any, raise_fault: Callable[[], None]) -> None:
+    """Replaces the set-up of the class, and of every class that will inherit from it."""
+
+    def replace_set_up(owner: Any) -> None:
+        for name in ("setUpClass", "tearDownClass", "setup_class", "teardown_class"):
+            setattr(owner, name, classmethod(lambda _cls: None))
+        owner.setUp = owner.setup_method = lambda _self: raise_fault()
+
+    own_hook = vars(cls).get("__init_subclass__")
+
+    def on_subclass(subclass: Any, /, **keywords: Any) -> None:
+        hook = own_hook.__get__(None, subclass) if own_hook else None
+        (hook or super(cls, subclass).__init_subclass__)(**keywords)
+        replace_set_up(subclass)
+
+    replace_set_up(cls)
+    cls.__init_subclass__ = classmethod(on_subclass)

@@ -1,0 +1,173 @@
+"""What a kind of device is. The built-in ones are in the package `kinds`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from ..errors import InputError, unknown_name
+from ..text import required_text
+
+Attrs = Mapping[str, Any]
+Mask = tuple[str, str]  # A visibility variable, and the entry that selects one device in it.
+
+_EMPTY: Mapping[str, Any] = {}
+
+HOST = "cpu"  # The kind that also describes the machine itself.
+DEVICE_TYPES = ("gpu", "cpu", "virtual", "other")
+# Features that are spelled alike for every kind.
+SCALAR_TYPES = ("float16", "float64", "int8", "int16", "int64", "8bit_buffer", "16bit_buffer")
+TENSOR_TYPES = ("bf16", "fp8", "fp4", "tf32")
+
+COMMON_SCHEMA: Mapping[str, type] = {
+    "name": str,
+    "vendor": str,
+    "type": str,
+    "arch": str,
+    "version": str,
+    "total_memory": int,
+    "compute_units": int,
+    "max_threads_per_block": int,
+    "max_shared_memory_per_block": int,
+    "thread_warp_size": int,
+    "features": list,
+    "integrated": bool,
+}
+
+
+class Archs:
+    """How a kind's architectures are spelled and matched. This default takes names and globs."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def name(self, text: str) -> str:
+        """The one spelling of a device's architecture."""
+        return text.strip().lower()
+
+    def patterns(self, kind: str, given: Sequence[object]) -> tuple[str, ...]:
+        """Checks the positional arguments of a gate."""
+        return tuple(required_text(f"an architecture of {kind}", one).lower() for one in given)
+
+    def describe(self, patterns: Sequence[str]) -> str:
+        return " or ".join(patterns)
+
+    def matches(self, device: Attrs, patterns: Sequence[str]) -> bool | None:
+        """None if the device does not say."""
+        own = device.get("arch")
+        return None if own is None else any(fnmatchcase(own, pattern) for pattern in patterns)
+
+    def runs(self, device: Attrs, arch: str) -> bool | None:
+        """Whether code that was built for `arch` runs on the device."""
+        own = device.get("arch")
+        return None if own is None else bool(own == arch.partition(":")[0])
+
+
+class NoArchGates(Archs):
+    """For the kinds whose gates take no positional argument."""
+
+    def patterns(self, kind: str, given: Sequence[object]) -> tuple[str, ...]:
+        for value in given:
+            raise InputError(f"{kind} takes only keyword arguments, such as count=2; got {value!r}")
+        return ()
+
+
+class Profile(NamedTuple):
+    """A built-in machine for --hw-as: its device, and how its host differs from Linux on x86."""
+
+    device: Attrs
+    host: Attrs = _EMPTY
+
+
+def limits(threads: int, shared_memory: int, warp: int) -> Attrs:
+    """Defaults for a device that does not say: what any device of its kind can do."""
+    return {
+        "max_threads_per_block": threads,
+        "max_shared_memory_per_block": shared_memory,
+        "thread_warp_size": warp,
+    }
+
+
+def rotate_masks(masks: Sequence[Mask], turn: int, _taken: Mapping[str, str]) -> dict[str, str]:
+    """The variables that make `masks[turn % len(masks)]` a worker's first device.
+
+    `turn` passes the end for a device's second worker, and `_taken` are other kinds' variables.
+    A kind's own function may also hide devices, or refuse a worker with InputError.
+    """
+    entries = [entry for _, entry in masks]
+    first = turn % len(entries)
+    return {masks[0][0]: ",".join(entries[first:] + entries[:first])}
+
+
+def _plain_feature_name(text: str) -> str:
+    return text.strip().lower().replace("-", "_")
+
+
+def _no_attrs(_device: Attrs) -> Attrs:
+    return {}
+
+
+class Kind(NamedTuple):
+    """A runtime, such as CUDA: how to find its devices, and the rules that they follow."""
+
+    name: str
+    label: str
+    probe: str  # "module:function", which runs in a process of its own.
+    probe_arguments: Callable[[], list[Any]] = list  # What only pytest's own process can tell it.
+    # Why the kind is absent, where that is plain without its driver. The probe is then spared.
+    absence: Callable[[], str | None] | None = None
+    free_memory: str | None = None  # A second probe, of one device's identity.
+    aliases: tuple[str, ...] = ()
+    keys: Mapping[str, type] = _EMPTY  # Attributes beyond the common ones.
+    defaults: Attrs = _EMPTY
+    # Prefixes of the variables that change what the probe finds. None stands for all.
+    variables: tuple[str, ...] | None = None
+    always_gpu: bool = False  # Needing it implies the `gpu` mark.
+    accelerator: bool = False
+    default_gpu: bool = False  # `gpu()` looks at it when there is no target list.
+    default_case: bool = True  # `target` has a case for it when there is no target list.
+    # What each framework that drives it calls a device, such as {"torch": "cuda:{index}"}.
+    frameworks: Mapping[str, str] = _EMPTY
+    # Why a device cannot run a framework that was built for this toolkit version, if it cannot.
+    toolkit_problem: Callable[[str, Attrs], str | None] | None = None
+    archs: Archs = Archs()
+    features: tuple[str, ...] | None = None  # Names or globs that a gate may ask for; None for any.
+    feature_name: Callable[[str], str] = _plain_feature_name
+    # These two apply today's tables, also to a device from an old profile.
+    derived_attrs: Callable[[Attrs], Attrs] = _no_attrs
+    known_features: Callable[[Attrs], Mapping[str, bool]] = _no_attrs
+    # What --hw-spread sets for one worker. See `rotate_masks`.
+    spread: Callable[[Sequence[Mask], int, Mapping[str, str]], dict[str, str]] | None = None
+    profiles: Mapping[str, Profile] = _EMPTY
+    platform_aliases: Mapping[str, str] = _EMPTY  # What people call a platform, by its own name.
+    # By library: finds the library's own object for a device, and its name, in this process.
+    openers: Mapping[str, Callable[[Attrs], tuple[Any, str]]] = _EMPTY
+
+    def schema(self) -> Mapping[str, type]:
+        return {**COMMON_SCHEMA, **self.keys}
+
+    def torch_name(self) -> str:
+        """PyTorch's device type, such as "cuda" for ROCm; empty if PyTorch does not drive it."""
+        return self.frameworks.get("torch", "").partition(":")[0]
+
+    def may_report(self, feature: str) -> bool:
+        name = self.feature_name(feature)
+        return self.features is None or any(fnmatchcase(name, known) for known in self.features)
+
+
+class Kinds(dict[str, Kind]):
+    """The registered kinds by name."""
+
+    def find(self, spelling: object) -> Kind:
+        if not isinstance(spelling, str):
+            raise InputError(f"a target kind is a name such as 'cuda', not {spelling!r}")
+        name = spelling.strip().lower()
+        for kind in self.values():
+            if name == kind.name or name in kind.aliases:
+                return kind
+        problem = unknown_name("target kind", spelling, self)
+        raise InputError(f"{problem}. A conftest can register another with add_kind")

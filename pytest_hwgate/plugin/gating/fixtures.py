@@ -1,0 +1,73 @@
+"""The `target`, `session_target` and `hardware` fixtures."""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import TYPE_CHECKING, NoReturn
+
+import pytest
+
+from ..session import SESSION
+from .fixture_names import TARGET_FIXTURES
+from .notes import NOTES
+
+if TYPE_CHECKING:
+    from ...hardware.machine import Machine
+    from ...hardware.target import Target
+
+
+@pytest.fixture
+def target(request: pytest.FixtureRequest, _hwgate_target: None) -> Target:
+    """The device of this case. A test that takes it runs once per listed target."""
+    notes = request.node.stash.get(NOTES, None)
+    if not (hasattr(request, "param") and notes and notes.verdict and notes.verdict.target):
+        _refuse("target")
+    chosen: Target = notes.verdict.target  # By the gates, among its parameter's devices.
+    return chosen
+
+
+@pytest.fixture(scope="session")
+def session_target(request: pytest.FixtureRequest, _hwgate_session_target: None) -> Target:
+    """Like `target`, for fixtures that load a model or open a context once per device."""
+    from ...requirements.logic import NO_REQUIREMENT
+    from .joining import case_of
+
+    if not hasattr(request, "param"):
+        _refuse("session_target")
+    testbed = request.config.stash[SESSION].testbed()
+    case = case_of(request.param, testbed, steers=False)
+    chosen = case.judge(NO_REQUIREMENT, testbed.evidence()).target
+    assert chosen, "the test's set-up has found this device"
+    return chosen
+
+
+@pytest.fixture(scope="session")
+def hardware(pytestconfig: pytest.Config) -> Machine:
+    """This machine's runtimes and devices."""
+    return pytestconfig.stash[SESSION].read_machine(None).machine
+
+
+def _refuse(fixture: str) -> NoReturn:
+    pytest.fail(
+        f"the {fixture} fixture needs a test that pytest can parametrize: name it as an "
+        "argument of a plain test function or of its fixtures",
+        pytrace=False,
+    )
+
+
+def register_fixtures(plugins: pytest.PytestPluginManager) -> None:
+    """The later plugin's fixture wins, so ours must leave out what an earlier one defines."""
+    taken = {
+        getattr(member, "name", key)
+        for name, plugin in plugins.list_name_plugin()
+        if not name.endswith("conftest.py")
+        for members in (vars(type(plugin)), getattr(plugin, "__dict__", {}))
+        for key, member in members.items()
+        if type(member) is type(target)
+    }
+    ours = {"target": target, "session_target": session_target, "hardware": hardware}
+    for proof in TARGET_FIXTURES.values():
+        ours[proof] = pytest.fixture(name=proof, scope="session")(lambda: None)
+    holder = ModuleType(__name__)
+    vars(holder).update({name: fixture for name, fixture in ours.items() if name not in taken})
+    plugins.register(holder, "hwgate-fixtures")

@@ -1,0 +1,125 @@
+"""The markers. Each is a typed method, which is called with the mark's own arguments."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+
+from ...errors import InputError
+from ...hardware.target_list import TargetSpec
+from ...kinds.cuda_gates import check_major
+from ...requirements.arguments import flag, whole_number
+from ...requirements.logic import Requirement
+from ...testbed import Testbed
+from ...text import required_text
+
+
+class Markers:
+    """What a test's marks say. A `requires_` marker returns its requirement; the others note it.
+
+    Each kind and fact also has a marker, which takes the arguments of its atom.
+    """
+
+    def __init__(self, testbed: Testbed) -> None:
+        self._testbed = testbed
+        self._atoms = testbed.names
+        self.requirements: list[Requirement] = []
+        self.xfails: list[tuple[Requirement, pytest.MarkDecorator]] = []
+        self.failing_kinds: list[tuple[set[str], pytest.MarkDecorator]] = []
+        self.targets: list[TargetSpec] = []
+        self.each_device = False
+        self.excluded_kinds: set[str] = set()
+        self.torch_devices: list[tuple[str, bool]] = []
+        self.exclusive = False
+        self.mistakes: list[str] = []
+
+    def function_of(self, marker: str) -> Callable[..., Any]:
+        """A project's kind or fact wins over a marker of ours that has its name."""
+        name = marker.removeprefix("requires_")
+        is_atom = name != marker and name in self._atoms
+        return self._atoms[name] if is_atom else getattr(self, marker)
+
+    def allows(self, kind: str) -> bool:
+        is_chosen = not self.targets or any(spec.kind == kind for spec in self.targets)
+        return is_chosen and kind not in self.excluded_kinds
+
+    def requires_hw(self, requirement: Requirement | str) -> Requirement:
+        """needs any requirement, as an object or as text"""
+        return self._testbed.requirement(requirement)
+
+    def requires_cuda_compute_version(
+        self, major_version: int | str, minor_version: int = 0, exact: bool = False
+    ) -> Requirement:
+        """needs at least this compute capability; for one family, use requires_cuda('sm_100f')"""
+        major, minor = _version(major_version, minor_version)
+        check_major(major, "requires_cuda_compute_version({0}, {1})")
+        return self._atoms["cuda"](f"{'==' if flag('exact=', exact) else '>='}{major}.{minor}")
+
+    def requires_multi_gpu(self, count: int = 2) -> Requirement:
+        """needs this many GPUs of one kind"""
+        return self._atoms["gpu"](count=count)
+
+    def requires_nvcc_version(
+        self, major_version: int | str, minor_version: int = 0, release_version: int = 0
+    ) -> Requirement:
+        """needs at least this CUDA toolkit"""
+        major, minor, release = _version(major_version, minor_version, release_version)
+        return self._atoms["nvcc"](f">={major}.{minor}" + (f".{release}" if release else ""))
+
+    def xfail_hw(
+        self,
+        requirement: Requirement | str,
+        reason: str | None = None,
+        *,
+        strict: bool = True,
+        raises: Any = None,
+        run: bool = True,
+    ) -> tuple[Requirement, pytest.MarkDecorator]:
+        """is expected to fail where the requirement is met"""
+        condition = self._testbed.requirement(requirement)
+        text = f"fails on {condition}" if reason is None else required_text("reason=", reason)
+        strict, run = flag("strict=", strict), flag("run=", run)
+        return condition, pytest.mark.xfail(reason=text, strict=strict, raises=raises, run=run)
+
+    def parametrize_targets(self, *targets: object, each_device: bool = False) -> None:
+        """runs on these targets"""
+        self.targets += self._testbed.read_targets(targets)
+        self.each_device |= flag("each_device=", each_device)
+
+    def exclude_targets(self, *kinds: object) -> None:
+        """has no case for these kinds"""
+        self.excluded_kinds |= self._kinds(kinds)
+
+    def known_failing_targets(self, *kinds: object, reason: str | None = None) -> None:
+        """is expected to fail on these kinds"""
+        xfail = pytest.mark.xfail(reason=reason or "known to fail on this target", strict=True)
+        self.failing_kinds.append((self._kinds(kinds), xfail))
+
+    def hw_exclusive(self) -> None:
+        """has its GPU to itself"""
+        self.exclusive = True
+
+    def hw_torch_device(self, name: str, named: bool = False) -> None:
+        """runs on this PyTorch device (added by hw.torch_devices)"""
+        self.torch_devices.append((required_text("the device", name), named))
+
+    def _kinds(self, entries: tuple[object, ...]) -> set[str]:
+        specs = self._testbed.read_targets(entries)
+        if not specs or any(spec.names_a_device() or spec.given for spec in specs):
+            raise InputError(f"it takes one or more kinds, such as 'opencl'; got {list(entries)}")
+        return {spec.kind for spec in specs}
+
+
+def _version(first: object, *rest: object) -> list[int]:
+    """From separate numbers, or from a first argument such as "8.9" or (8, 9)."""
+    spelled = ".".join(map(str, first)) if isinstance(first, tuple) else str(first).strip()
+    places = spelled.split(".")
+    if not re.fullmatch(r"\d{1,4}(\.\d{1,4})*", spelled) or len(places) > 1 + len(rest):
+        raise InputError(f"{first!r} is not a version such as 8 or '8.9'")
+    others = [whole_number("each part of a version", part, 0) for part in rest]
+    if any(others[: len(places) - 1]):
+        raise InputError(f"{first!r} already has a minor version")
+    return [*map(int, places), *others[len(places) - 1 :]]

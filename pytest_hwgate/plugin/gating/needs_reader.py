@@ -1,0 +1,140 @@
+"""Reads a test's marks and parameters into its `Needs`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import starmap
+from operator import is_
+from typing import Any
+
+import pytest
+
+from ...errors import InputError
+from ...requirements import arguments
+from ...requirements.device_cases import DeviceCase, OnTargets
+from ...requirements.logic import NO_REQUIREMENT, Explained
+from ...testbed import Testbed
+from ...text import required_text
+from .conditions import Applies, applies_to, common_keywords
+from .joining import needs_from, parameter_cases
+from .marker_names import MarkerNames, marks_named
+from .markers import Markers
+from .module_gates import ModuleGates
+from .needs import Needs
+from .target_cases import TARGET_MARKER, closest_target_marks, session_cases, target_cases
+
+# The marks that a test had when it was last read, and what came of them.
+_LAST_READ: pytest.StashKey[tuple[list[pytest.Mark], Needs | None]] = pytest.StashKey()
+
+
+class NeedsReader:
+    """Tests with equal marks get the same `Needs`, so that they can share a decision."""
+
+    def __init__(self, testbed: Testbed, module_gates: ModuleGates, names: MarkerNames) -> None:
+        self._testbed, self._module_gates, self._names = testbed, module_gates, names
+        self._needs: dict[object, tuple[Needs, object]] = {}
+        self._cases: dict[object, tuple[list[DeviceCase], object]] = {}
+
+    def needs_of(self, item: pytest.Item, marks: list[pytest.Mark]) -> Needs | None:
+        read, needs = item.stash.get(_LAST_READ, (None, None))
+        # By identity, since marks with count=1 and count=True are equal.
+        if read is None or len(read) != len(marks) or not all(map(is_, read, marks)):
+            needs = self._read(item, marks)
+            item.stash[_LAST_READ] = marks, needs
+        return needs
+
+    def cases_of(self, definition: pytest.Item, fixture: str) -> list[DeviceCase]:
+        """The parameters for one of our fixtures. A gate with when= never removes a case."""
+        gates = marks_named(self._names.gates, definition) if fixture == "target" else []
+        marks = [mark for mark in reversed(gates) if mark.name != TARGET_MARKER]
+        marks += closest_target_marks(definition) if len(marks) < len(gates) else []
+        conditional = [(mark, mark.kwargs.get("when") is None) for mark in marks]
+        key = fixture, *starmap(_key, conditional)
+        if key not in self._cases:
+            said = self._read_marks(conditional)
+            is_steered = fixture == "target"
+            cases = (
+                target_cases(said, self._testbed) if is_steered else session_cases(self._testbed)
+            )
+            if said.each_device:  # Not kept: a later conftest may change what the probe finds.
+                return cases
+            self._cases[key] = cases, marks
+        return self._cases[key][0]
+
+    def _read(self, item: pytest.Item, marks: list[pytest.Mark]) -> Needs | None:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        cases = parameter_cases(item, params, self._testbed) if params else ()
+        inherited = self._module_gates.of(item.parent) if item.parent else NO_REQUIREMENT
+        if not marks and not cases and inherited is NO_REQUIREMENT:
+            return None
+        mistake = ""
+        if TARGET_MARKER in [mark.name for mark in marks]:
+            marks, mistake = _sort_out_target_marks(item, marks, cases, params)
+        # Outermost first, as a reader meets them: the module's, the class's, then top down.
+        conditional = [(mark, applies_to(mark, params)) for mark in reversed(marks)]
+        key = *starmap(_key, conditional), cases, id(inherited), mistake
+        if (known := self._needs.get(key)) is None:
+            said = self._read_marks(conditional)
+            said.mistakes += [mistake] if mistake else []
+            needs = needs_from(said, cases, inherited, self._testbed, self._names.implied)
+            known = self._needs[key] = needs, marks  # Kept, since the key may hold a mark's id.
+        return known[0]
+
+    def _read_marks(self, marks: Iterable[tuple[pytest.Mark, Applies]]) -> Markers:
+        said = Markers(self._testbed)
+        for mark, applies in marks:
+            try:
+                self._read_mark(said, mark, applies)
+            except InputError as error:
+                said.mistakes.append(f"malformed marker {mark.name}: {error}")
+        return said
+
+    def _read_mark(self, said: Markers, mark: pytest.Mark, applies: Applies) -> None:
+        keywords, function = dict(mark.kwargs), said.function_of(mark.name)
+        if not common_keywords(mark.name):
+            arguments.call(function, mark.args, keywords)
+            return
+        keywords.pop("when", None)
+        is_gate = mark.name.startswith("requires_")
+        reason = keywords.pop("reason", None) if is_gate else None
+        result = arguments.call(function, mark.args, keywords)
+        requirement, xfail = (self._testbed.requirement(result), None) if is_gate else result
+        if reason is not None:
+            requirement = Explained(requirement, required_text("reason=", reason))
+        if isinstance(applies, str):
+            raise InputError(applies)
+        if callable(applies):
+            requirement = OnTargets(requirement, applies, holds_elsewhere=is_gate)
+        if applies and xfail:
+            said.xfails.insert(0, (requirement, xfail))  # The closest wins, as with xfail.
+        elif applies:
+            said.requirements.append(requirement)
+
+
+def _sort_out_target_marks(
+    item: Any, marks: list[pytest.Mark], cases: Sequence[DeviceCase], params: dict[str, object]
+) -> tuple[list[pytest.Mark], str]:
+    """Keeps the parametrize_targets marks that are still to leave cases out; gives any mistake."""
+    others = [mark for mark in marks if mark.name != TARGET_MARKER]
+    on_param = (
+        [mark for mark in item.callspec.marks if mark.name == TARGET_MARKER] if params else []
+    )
+    if any(case.steers for case in cases):  # The other marks chose its cases.
+        return others + on_param, ""
+    if cases or any(mark.name == "hw_torch_device" for mark in marks):
+        return others + (on_param or closest_target_marks(item)), ""
+    is_own = any(mark.name == TARGET_MARKER for mark in item.own_markers)
+    mistake = f"{TARGET_MARKER} needs a test that takes `target`"
+    return others, mistake if is_own and "target" not in params else ""
+
+
+def _key(mark: pytest.Mark, applies: Applies) -> object:
+    """The types count, since 1 == True. Every test has a when= of its own, which does not."""
+    keywords = {**mark.kwargs, "when": None} if "when" in mark.kwargs else mark.kwargs
+    values = (*mark.args, *keywords.values())
+    key = mark.name, tuple(keywords), values, tuple(map(type, values)), applies
+    try:
+        hash(key)
+    except TypeError:  # An argument is a list or a dict.
+        return id(mark), applies
+    return key

@@ -1,0 +1,1 @@
+"""What an option switches on: the guard, covered-by, a fleet plan, and device leases."""

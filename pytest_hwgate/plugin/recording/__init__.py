@@ -1,0 +1,1 @@
+"""From collection and pytest's reports to the run record."""

@@ -1,0 +1,111 @@
+"""What the record says of each test when it has run."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Generator
+from functools import cache, lru_cache
+from typing import Any
+
+import pytest
+
+from ...anonymous import anonymous
+from ...hardware.target import Target
+from ...requirements.logic import all_of
+from ...requirements.verdict import Verdict
+from ..gating.needs import Needs
+from ..gating.notes import NOTES, Notes, Query
+from ..gating.report_labels import saved_reason
+from ..options import is_worker
+from ..session import Session
+from .questions import Questions
+
+UNGATED = Needs()
+_HAS_FAILED: pytest.StashKey[bool] = pytest.StashKey()
+
+
+def device_types(verdict: Verdict | None) -> tuple[str, ...]:
+    devices = verdict.devices if verdict else ()
+    return tuple(sorted({f"{device.kind} {device.type}" for device in devices}))
+
+
+def received_model(needs: Needs, verdict: Verdict | None) -> str:
+    """Equal for two `Target`s that a test cannot tell apart; empty if it receives none."""
+    if not (verdict and verdict.target and any(not case.framework for case in needs.cases)):
+        return ""
+    return " and ".join(map(_model, [verdict.target, *verdict.devices[1:]]))
+
+
+@lru_cache(maxsize=256)
+def _model(target: Target) -> str:
+    digest = hashlib.sha256(json.dumps(target.to_data(), sort_keys=True).encode())
+    return f"{target.describe()} {digest.hexdigest()[:8]}"
+
+
+class ReportDetails:
+    """Puts on each report what only the process that ran the test can know."""
+
+    def __init__(self, session: Session, questions: Questions) -> None:
+        self._session, self._notebook, self._questions = session, session.notebook, questions
+        # The controller, which saves the record, does not know a remote worker's host or user.
+        self._for_sending = cache(anonymous if is_worker(session.config) else lambda text: text)
+        self._declared = cache(Needs.text)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if call.when == "teardown":
+            self._add_last_questions(item, report)
+        elif call.when == "call" or not report.passed:
+            vars(report)["hwgate_details"] = self._details(item, call, report)
+        return report
+
+    def _add_last_questions(self, item: pytest.Item, report: pytest.TestReport) -> None:
+        if shared := self._questions.take_new():
+            vars(report)["hwgate_shared"] = [(tuple(one[0]), *one[1:]) for one in shared]
+        if (notes := item.stash.get(NOTES, None)) and notes.queries:
+            last = (self._questions.of(one._replace(required=False)) for one in notes.queries)
+            vars(report)["hwgate_last_questions"] = list(map(tuple, last))
+
+    def _details(
+        self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport
+    ) -> dict[str, Any]:
+        notes = item.stash.get(NOTES, None) or Notes()
+        needs = self._session.needs_of(item) or UNGATED
+        raised = call.excinfo.value if call.excinfo else None
+        if raised is not None and (query := vars(raised).get("hwgate_query")):
+            notes.add(query)  # pytest raises a cached fixture's skip again for each of its users.
+            self._notebook.skip_was_reported(raised)
+        _join_a_subtests_calls(notes)
+        queries = [*self._notebook.within(item), *notes.variables]
+        required = [q.requirement for q in queries if q.required and q.requirement is not None]
+        declared = self._declared(needs)
+        return {
+            "requirement": needs.text(*required) if required else declared,
+            "declared": declared,
+            "reason": self._for_sending(saved_reason(report, raised)) if report.longrepr else "",
+            "devices": device_types(notes.verdict),
+            "model": received_model(needs, notes.verdict),
+            "questions": [tuple(self._questions.of(query)) for query in queries],
+            "doubt": "it has an xfail_hw" if needs.xfails else _doubt_of_a_rerun(item, raised),
+        }
+
+
+def _doubt_of_a_rerun(item: pytest.Item, raised: BaseException | None) -> str:
+    """Some plugins run a test again, and never log the attempt that failed."""
+    if raised is not None and not isinstance(raised, pytest.skip.Exception):
+        item.stash[_HAS_FAILED] = True
+        return ""
+    return "it had to be rerun" if _HAS_FAILED in item.stash else ""
+
+
+def _join_a_subtests_calls(notes: Notes) -> None:
+    """A subtest with two `hw.require` calls needs one machine that meets both."""
+    calls = notes.unreported
+    if len(calls) > 1:
+        joined = all_of(call.requirement for call in calls if call.requirement is not None)
+        notes.add(Query(joined, all(call.is_met for call in calls), True, calls[-1].device))
+    calls.clear()

@@ -1,0 +1,106 @@
+"""Puts queries into the record's form, and works out which tests a shared one reaches."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from ...errors import InputError
+from ...reports.record import Question, SharedQuestion
+from ...testbed import Testbed
+from ..gating.notes import Notebook, Query, SharedQuery
+from ..gating.project_files import is_the_projects, real_path
+
+_NAME = re.compile(rb"def\s+\w+|\w+")  # A function that is named like a file does not name it.
+
+
+class Questions:
+    """Follows collection, to know the test files."""
+
+    def __init__(self, testbed: Testbed, notebook: Notebook, config: pytest.Config) -> None:
+        self._testbed, self._notebook, self._config = testbed, notebook, config
+        self.of = cache(self._question)
+        self._test_files: dict[Path, str] = {}  # With each one's id.
+        self.shared: dict[SharedQuestion, SharedQuery] = {}
+        self._confined: dict[Path, list[SharedQuestion]] = {}  # So far, to that file's tests.
+        self._files_naming: dict[bytes, set[Path]] = {}
+        self._searched: set[str] = set()
+        self._modules_searched = 0
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, pytest.Module):
+            self._test_files[real_path(collector.path)] = collector.nodeid
+
+    def _question(self, query: Query) -> Question:
+        text, repeatable = "a direct reading of the machine", False
+        if query.requirement is not None:
+            text = str(query.requirement)
+            # The text cannot hold a where=, or a fact that is not registered.
+            with contextlib.suppress(InputError):
+                asked = self._testbed.requirement(query.requirement).canonical()
+                text = str(asked)
+                repeatable = self._testbed.requirement(text) == asked
+        return Question(text, query.is_met, query.required, repeatable, bool(query.device))
+
+    def take_new(self) -> list[SharedQuestion]:
+        """The shared questions asked since the last call, and those that now reach every test."""
+        self._notebook.hear_children()
+        new = []
+        for shared, line in self._notebook.take_shared().items():
+            question = self._shared_question(shared, line)
+            if question not in self.shared:
+                self.shared[question] = shared
+                new.append(question)
+                if question.file:
+                    self._confined.setdefault(real_path(shared.file), []).append(question)
+        if self._confined and (new or len(sys.modules) != self._modules_searched):
+            self._search_loaded_files()
+            for file in list(filter(self._is_named_elsewhere, self._confined)):
+                for question in self._confined.pop(file):
+                    new.append(question._replace(file=""))
+                    self.shared[new[-1]] = self.shared[question]
+        return new
+
+    def _shared_question(self, shared: SharedQuery, line: int) -> SharedQuestion:
+        query = shared.query
+        question = self.of(query._replace(required=query.required and not shared.on_import))
+        if not shared.file:
+            return SharedQuestion(question, "a child process")
+        path, root = real_path(shared.file), real_path(self._config.rootpath)
+        name = path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name
+        file = self._test_files.get(path, "")
+        plugins = (getattr(one, "__file__", "") for one in self._config.pluginmanager.get_plugins())
+        if file and (path.name == "__init__.py" or shared.file in plugins):
+            file = ""  # --doctest-modules collects those too.
+        return SharedQuestion(question, f"{name}:{line}", file, query.device)
+
+    def _is_named_elsewhere(self, file: Path) -> bool:
+        return bool(self._files_naming.get(os.fsencode(file.stem), set()) - {file})
+
+    def _search_loaded_files(self) -> None:
+        """Notes which of the project's loaded files hold the name of a test file."""
+        self._modules_searched = len(sys.modules)
+        names = (getattr(module, "__dict__", {}) for module in list(sys.modules.values()))
+        loaded = {file for own in names if isinstance(file := own.get("__file__"), str)}
+        stems = {os.fsencode(file.stem) for file in self._test_files}
+        root = self._config.rootpath
+        folders = {str(folder) for folder in (root, real_path(root))}
+        folders.update(str(file.parent) for file in self._test_files)
+        prefixes = tuple(folders)
+        new = loaded.union(map(str, self._test_files)) - self._searched
+        self._searched |= new
+        for path in {real_path(f) for f in new if f.endswith(".py") and f.startswith(prefixes)}:
+            if (
+                path in self._test_files
+                or is_the_projects(path, root)
+                or path.name == "conftest.py"
+            ):
+                with contextlib.suppress(OSError):
+                    for stem in stems.intersection(_NAME.findall(path.read_bytes())):
+                        self._files_naming.setdefault(stem, set()).add(path)

@@ -1,0 +1,174 @@
+"""--hw-report and --hw-json: keeps the run record, from pytest's reports."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping
+from typing import Any
+
+import pytest
+
+from ...launch import own_launch
+from ...reports.record import Question, Record, RecordedMachine, Result, SharedQuestion, Test
+from ...reports.record_reader import record_from_data
+from ...reports.record_writer import RecordFile
+from ...reports.run import run_lines
+from ..options import is_distributed, usage_errors
+from ..session import Session
+from ..xdist.internals import worker_of
+from .collected_tests import Entries
+from .progress import Progress
+from .questions import Questions
+from .record_path import record_path
+
+_FINISHED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+
+
+class Recorder:
+    """Runs where the reports arrive: under xdist, in the controller."""
+
+    def __init__(self, session: Session, entries: Entries, questions: Questions) -> None:
+        self._session, self._entries, self._questions = session, entries, questions
+        self._machines: list[RecordedMachine] = []
+        self._machine_of_worker: dict[str | None, int] = {}
+        self._tests: list[Test] = []
+        self._places: dict[object, int] = {}
+        self._recorded_ids: dict[str, str] = {}
+        self._progress: dict[object, Progress] = {}
+        self._running: list[str] = []
+        self._first_worker: dict[str, str] = {}
+        self._results: dict[Result, Result] = {}  # Equal results are one object.
+        self._shared: dict[SharedQuestion, None] = {}
+        self._collections: list[bool] = []
+        self._collections_due = 1
+        self._stopped = False
+        self._complete = False
+        self._launch = own_launch()
+        path = record_path(session.config, session.settings)
+        self._file = RecordFile(path) if path else None
+
+    def _record(self) -> Record:
+        machines = self._machines
+        if len(machines) == 1:
+            machines = [machines[0]._replace(workers=())]
+        collected = len(self._collections) >= self._collections_due and all(self._collections)
+        simulated = self._session.testbed().machine.simulated
+        record = Record(machines, self._tests, collected, self._complete, simulated)
+        ranks = 1 if self._launch.rank else self._launch.size
+        return record._replace(shared=list(self._shared), ranks=ranks)
+
+    def _write(self, is_final: bool = False) -> None:
+        if self._file:
+            with usage_errors(), self._session.settings.given["json"].blamed():
+                (self._file.finish if is_final else self._file.begin)(self._record())
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        self._write()  # This proves the path before any test runs.
+        if self._file:
+            self._session.config.add_cleanup(self._file.close)
+        if not is_distributed(self._session.config):
+            self._session.testbed().start_all()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self, specs: list[object]) -> None:
+        self._collections_due = len(specs)
+
+    @pytest.hookimpl(trylast=True)  # After any plugin that replaces tests.
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self._session.environ is not None:
+            self._add(None, self._entries.at_collection(session.items))
+
+    def add_worker(self, name: str, data: dict[str, Any], recorded_ids: Mapping[str, str]) -> None:
+        self._recorded_ids |= recorded_ids
+        self._add(name, record_from_data(data))
+
+    def _add(self, worker: str | None, collection: Record) -> None:
+        self._collections.append(collection.collected)
+        runtimes = collection.machines[0].runtimes
+        known = [machine.runtimes for machine in self._machines]
+        if runtimes not in known:
+            self._machines.append(RecordedMachine(runtimes))
+        number = self._machine_of_worker[worker] = [*known, runtimes].index(runtimes)
+        workers = (*self._machines[number].workers, *filter(None, [worker]))
+        self._machines[number] = RecordedMachine(runtimes, tuple(sorted(workers)))
+        self._shared |= dict.fromkeys(collection.shared)
+        for test in collection.tests:
+            earlier = self._get(test.id)
+            was_deselected = earlier and earlier.result.outcome == "deselected"
+            if earlier is None or (was_deselected and test.result.is_waiting):
+                self._put(test.id, test, test.result._replace(machine=number))
+        if len(self._collections) >= self._collections_due:
+            self._write()
+
+    def _get(self, key: object) -> Test | None:
+        return self._tests[self._places[key]] if key in self._places else None
+
+    def _put(self, key: object, test: Test, result: Result) -> None:
+        place = self._places.setdefault(key, len(self._tests))
+        shared = self._results.setdefault(result, result)
+        self._tests[place : place + 1] = [Test(test.id, test.function, shared, test.family)]
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if self._file and (own := self._recorded_ids.get(nodeid, nodeid)) not in self._running:
+            self._running.append(own)
+            self._file.update(self._running)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        nodeid, worker = self._recorded_ids.get(report.nodeid, report.nodeid), worker_of(report)
+        # Under --dist each a test runs on every worker, and each run gets an entry.
+        is_repeat = worker and self._first_worker.setdefault(nodeid, worker) != worker
+        key = (nodeid, worker) if is_repeat else nodeid
+        test = self._get(key) or self._get(nodeid) or Test(nodeid, nodeid, Result("not_run"))
+        if report.when == "setup" or key not in self._progress:
+            result = test.result
+            if report.when == "setup":
+                machine = self._machine_of_worker.get(worker, result.machine)
+                result = result._replace(
+                    outcome="not_run", reason="", by_gate=False, machine=machine
+                )
+            self._progress[key] = Progress(result)
+        progress = self._progress[key]
+        progress.add(report)
+        if progress.result != test.result or key not in self._places:
+            self._put(key, test, progress.result)
+        if report.when not in ("setup", "call"):  # A crashed worker's report is of no phase.
+            del self._progress[key]
+            self._save(self._places[key], report)
+
+    def _save(self, place: int, last: pytest.TestReport) -> None:
+        sent = getattr(last, "hwgate_shared", ())
+        shared = [SharedQuestion(Question(*question), *rest) for question, *rest in sent]
+        new = [one for one in shared if one not in self._shared]
+        self._shared |= dict.fromkeys(new)
+        if self._file:
+            self._running = [one for one in self._running if one != self._tests[place].id]
+            self._file.update(self._running, (place, self._tests[place]), new)
+
+    def pytest_keyboard_interrupt(self) -> None:
+        self._stopped = True
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(
+        self, session: pytest.Session, exitstatus: int
+    ) -> Generator[None, object, object]:
+        # xdist ends in order when it runs out of restarts, with tests still waiting.
+        waiting = any(test.result.is_waiting for test in self._tests)
+        stopped = self._stopped or session.shouldfail or session.shouldstop or waiting
+        self._complete = exitstatus in _FINISHED and self._record().collected and not stopped
+        try:
+            return (yield)
+        finally:
+            try:
+                self._shared |= dict.fromkeys(self._questions.take_new())  # A controller's own.
+                self._write(is_final=True)
+            except pytest.UsageError as error:  # The folder went away, or the disk filled.
+                pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        record, config = self._record(), self._session.config
+        if self._session.settings.flag("report") and record.machines:
+            simulated = f" (simulated as {record.simulated!r})" if record.simulated else ""
+            terminalreporter.write_sep("=", f"hardware report{simulated}")
+            preview, verbose = config.getoption("collectonly"), config.getoption("verbose") > 0
+            for line in run_lines(record, preview, verbose):
+                terminalreporter.write_line(line)
