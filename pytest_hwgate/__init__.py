@@ -7,16 +7,18 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .api import detect, device_enabled, enabled_targets, meets, require
+    from .api import detect, device_enabled, enabled_targets, meets, require, torch_devices
     from .errors import GateError
     from .gate_decorator import gate
     from .hardware.kind import Archs, Profile
     from .hardware.machine import Machine
     from .hardware.target import Target
-    from .parameters import torch_devices
-    from .probes.outcomes import Absent, Broken, Hidden
+    from .probes import Absent, Broken, Hidden
     from .registry import Registry
-    from .requirements.atoms import (
+    from .requirements.devices import DeviceAtom as _Kind
+    from .requirements.logic import Requirement
+    from .requirements.software import fact
+    from .requirements.vocabulary import (
         accelerator,
         env,
         executable,
@@ -26,9 +28,6 @@ if TYPE_CHECKING:
         nvcc,
         torch_build,
     )
-    from .requirements.devices import DeviceAtom as _Kind
-    from .requirements.logic import Requirement
-    from .requirements.software import fact
 
     # Each name of a kind in `kinds` is an atom.
     cpu: _Kind
@@ -83,13 +82,13 @@ __all__ = [
 
 _HOMES = {
     **dict.fromkeys(["detect", "device_enabled", "enabled_targets", "meets", "require"], "api"),
-    **dict.fromkeys(["Absent", "Broken", "Hidden"], "probes.outcomes"),
+    **dict.fromkeys(["Absent", "Broken", "Hidden"], "probes"),
     **dict.fromkeys(["Archs", "Profile"], "hardware.kind"),
     "gate": "gate_decorator",
     "GateError": "errors",
     "Machine": "hardware.machine",
     "Target": "hardware.target",
-    "torch_devices": "parameters",
+    "torch_devices": "api",
     "Registry": "registry",
     "Requirement": "requirements.logic",
     "fact": "requirements.software",
@@ -101,7 +100,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        path = f"{__name__}.{_HOMES.get(name, 'requirements.atoms')}"
+        path = f"{__name__}.{_HOMES.get(name, 'requirements.vocabulary')}"
         __import__(path)  # Far quicker than import_module, and suites come here for every test.
         home = sys.modules[path]
         return getattr(home, name) if name in _HOMES else home.BUILT_IN_ATOMS[name]

@@ -9,14 +9,18 @@ import sys
 from types import FrameType
 from typing import Any, Protocol
 
+import pytest
+
 from . import child_log, current
 from .errors import InputError
 from .hardware.machine import Machine
 from .hardware.target import Target
 from .hardware.target_list import TargetSpec
+from .kinds.built_in import BUILT_IN
 from .requirements.logic import Requirement
 from .settings import Settings, look_up
 from .testbed import Testbed, detect_machine
+from .text import required_text
 
 
 class Session(Protocol):
@@ -86,3 +90,13 @@ def device_enabled(target: Any) -> bool:
         if found and entry.admits(found):
             return True
     return False
+
+
+def torch_devices(*names: str) -> list[Any]:
+    """Parameters such as "cpu" and "cuda", for `parametrize` or a fixture's `params=`."""
+    given = [required_text("a device's name", name).lower() for name in names]
+    usual = [name for kind in BUILT_IN.values() if (name := kind.torch_name())]
+    return [
+        pytest.param(name, id=name, marks=pytest.mark.hw_torch_device(name, named=bool(names)))
+        for name in dict.fromkeys(given or usual)
+    ]

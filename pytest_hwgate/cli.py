@@ -15,13 +15,11 @@ from .files import descriptor_of, matching_files, write_atomically
 from .profiles import profile_text
 from .reports.coverage import Coverage, Policy
 from .reports.diff import diff_report
-from .reports.html import html
 from .reports.machines import machine_lines
-from .reports.markdown import markdown
 from .reports.merged import coverage_report, covered_section
 from .reports.record import Record
 from .reports.record_reader import joined, read_records, record_names
-from .reports.terminal import terminal_text
+from .reports.rendering import html, markdown, terminal_text
 from .settings import Settings, look_up
 from .testbed import detect_machine
 

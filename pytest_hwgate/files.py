@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import getpass
 import glob
 import json
 import os
+import platform
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .anonymous import anonymous
 from .errors import InputError
 from .hardware.kind import Kinds
 from .hardware.machine import Runtime
@@ -126,3 +128,39 @@ def runtimes_from_data(data: object, kinds: Kinds) -> dict[str, Runtime]:
     # A record is only displayed, so it is read with no kinds and may hold any.
     named = {kinds.find(kind).name if kinds else kind: entry for kind, entry in data.items()}
     return {kind: Runtime.from_data(kind, entry, kinds) for kind, entry in named.items()}
+
+
+_DEVICE_ID = (
+    r"(?i)\b(?:GPU|MIG)-[0-9a-f][0-9a-f-]*\b|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
+)
+_URL_WITH_SECRETS = r"""(://)(?:[^/\s@]*@)?([^\s?'"]*)(?:\?[^\s'"]*)?"""
+_ANYONES_HOME = (
+    r"""(?<![\w.])/(?:home|Users)/[^/\s'":;,)]+"""
+    # A requirement's text shows each backslash of a Windows path twice.
+    r"""|\b[A-Za-z]:[\\/]+Users[\\/]+[^\\/'":;\n]+"""
+)
+# A host with such a name gives nothing away, and replacing it would garble every message.
+_COMMON_WORD = (
+    r".{,2}|localhost|host|test|linux|nvidia|amd|intel"
+    r"|[cgtx]pu|cuda|rocm|metal|opencl|vulkan|webgpu"
+)
+
+
+def anonymous(text: str) -> str:
+    text = re.sub(_DEVICE_ID, "<device id>", text)
+    text = re.sub(_URL_WITH_SECRETS, r"\1\2", text)
+    home = os.path.expanduser("~")
+    if len(home) > 1:
+        text = re.sub(rf"{re.escape(home)}(?![\w-])", "~", text)
+    text = re.sub(_ANYONES_HOME, "~", text)
+    with contextlib.suppress(KeyError, OSError):  # A container's user may have no name.
+        user = re.escape(getpass.getuser())
+        # Only in a path or before a host, since a name such as "runner" is a word too.
+        in_a_path = re.compile(rf"(?<=[/\\_-]){user}(?![^\W_])")
+        text = re.sub(r"[/\\]\S*", lambda path: in_a_path.sub("<user>", path[0]), text)
+        text = re.sub(rf"\b{user}(?=@)", "<user>", text)
+    host = platform.node()
+    for name in (host, host.partition(".")[0], host.partition(".")[0].lower()):
+        if not re.fullmatch(_COMMON_WORD, name, re.I):
+            text = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", "<host>", text)
+    return text

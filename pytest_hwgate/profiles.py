@@ -1,8 +1,9 @@
-"""Machines described by a built-in name or by a file from `hwgate detect --json`."""
+"""Simulated machines, from a built-in name or from a file of `hwgate detect --json`."""
 
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 from .errors import InputError, unknown_name
 from .files import header, read_document, runtimes_from_data, runtimes_to_data
 from .hardware.kind import HOST, Kinds
-from .hardware.machine import Runtime
+from .hardware.machine import Machine, Runtime
 
 MOST_DEVICES = 1024
 
@@ -62,3 +63,29 @@ def _built_in(name: str, count: int, kinds: Kinds) -> dict[str, Any]:
                 "detail": f"profile {name} has no such device",
             }
     return runtimes
+
+
+def simulate(profile: str, settings_of: Machine, folder: Path = Path()) -> Machine:
+    name, runtimes = load_profile(profile, settings_of.kinds, folder)
+    return replace(settings_of, found=runtimes, simulated=name)
+
+
+def simulate_fleet(profiles: str, settings_of: Machine, folder: Path) -> list[Machine]:
+    names = []
+    for entry in map(str.strip, re.split("[,;\n]", profiles)):
+        # Spaces separate profiles too, except within the name of a file.
+        names += [entry] if (folder / entry).is_file() else re.sub(r"\s*:\s*", ":", entry).split()
+    if not names:
+        raise InputError("no profile is named")
+    return [simulate(name, settings_of, folder) for name in dict.fromkeys(names)]
+
+
+def union(fleet: list[Machine]) -> Machine:
+    """For code that lists devices during a fleet's collection: each kind at its best."""
+    found: dict[str, Runtime] = {}
+    for machine in fleet:
+        for kind, runtime in machine.found.items():
+            if kind not in found or len(runtime.devices) > len(found[kind].devices):
+                found[kind] = runtime
+    names = ", ".join(str(machine.simulated) for machine in fleet)
+    return replace(fleet[0], found=found, simulated=names, skip_broken=True)

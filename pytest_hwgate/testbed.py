@@ -71,7 +71,7 @@ class Testbed:
         )
         self.fleet: list[Machine] = []
         if "as" in settings.given or "fleet" in settings.given:
-            from .simulation import simulate, simulate_fleet, union
+            from .profiles import simulate, simulate_fleet, union
 
             self.fleet = settings.read("fleet", lambda text: simulate_fleet(text, real, folder), [])
             profile = settings.read("as", lambda text: simulate(text, real, folder), None)

@@ -87,10 +87,10 @@ def probe(project, kind, **env):
     """The probe's own answer, with masks and identities, which no report shows."""
     code = f"""
 import json
-from pytest_hwgate.probes import {kind}, outcomes
+from pytest_hwgate.probes import {kind}, Unavailable
 try:
     print(json.dumps(dict(state="available", devices={kind}.probe())))
-except outcomes.Unavailable as outcome:
+except Unavailable as outcome:
     print(json.dumps(dict(state=outcome.state, detail=str(outcome))))
 """
     return json.loads(project.python("-c", code, **env).stdout)

@@ -10,7 +10,7 @@ import sys
 import pytest
 from drivers import GIB, need
 
-from pytest_hwgate.kinds.cpu_features import feature_name
+from pytest_hwgate.kinds.cpu import feature_name
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc")
 with_shell = pytest.mark.skipif(os.name != "posix", reason="macOS's tools are shell scripts here")

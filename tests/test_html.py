@@ -11,8 +11,8 @@ import pytest
 from drivers import gpu, need
 from records import entries, write_record
 
-from pytest_hwgate.reports.html import html
 from pytest_hwgate.reports.layout import Entry, Report, Table, section
+from pytest_hwgate.reports.rendering import html
 
 
 class Browser:

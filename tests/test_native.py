@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from pytest_hwgate.probes import Broken
 from pytest_hwgate.probes.native import load_library
-from pytest_hwgate.probes.outcomes import Broken
 
 GONE = "cannot open shared object file: No such file or directory"
 MUSL = "Error loading shared library"

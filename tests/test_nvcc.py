@@ -25,7 +25,7 @@ def bare(project):
         "conftest.py",
         """
         import importlib, os, sys
-        importlib.import_module("pytest_hwgate.requirements.nvcc").DEFAULT_HOME = "default"
+        importlib.import_module("pytest_hwgate.requirements.toolkits").DEFAULT_HOME = "default"
 
         def pytest_runtestloop():
             sys.path[:] = [path for path in sys.path if not os.path.isdir(f"{path}/nvidia")]

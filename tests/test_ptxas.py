@@ -10,7 +10,7 @@ import pytest
 from drivers import software
 
 import pytest_hwgate as hw
-from pytest_hwgate.kinds.cuda_arch import Arch
+from pytest_hwgate.kinds.cuda_archs import Arch
 
 pytestmark = pytest.mark.real_software
 

@@ -30,9 +30,9 @@ os._exit(0)
 """
 ASK_PROBE = """
 import json, os
-from pytest_hwgate.probes import outcomes, rocm
+from pytest_hwgate.probes import Unavailable, rocm
 try: answer = rocm.probe()
-except outcomes.Unavailable as outcome: answer = outcome.state
+except Unavailable as outcome: answer = outcome.state
 print(json.dumps(answer), flush=True)
 os._exit(0)
 """

@@ -11,7 +11,7 @@ import pytest
 from drivers import H100, T4
 from records import entries, nowhere, outcomes
 
-from pytest_hwgate.anonymous import anonymous
+from pytest_hwgate.files import anonymous
 from pytest_hwgate.reports.record_reader import read_records
 from pytest_hwgate.reports.record_writer import record_text
 

@@ -4,9 +4,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_hwgate.plugin.xdist.forecast import ERRS, RUNS, SKIPS, WorkerForecast
 from pytest_hwgate.plugin.xdist.internals import check_names
-from pytest_hwgate.plugin.xdist.routing import Routes, WorkerTests
+from pytest_hwgate.plugin.xdist.routing import (
+    ERRS,
+    RUNS,
+    SKIPS,
+    Routes,
+    WorkerForecast,
+    WorkerTests,
+)
 from pytest_hwgate.plugin.xdist.scheduler import RoutingScheduler
 
 

@@ -1,1 +1,1 @@
-"""Frozen descriptions of devices and machines. Imports nothing else in the package."""
+"""Frozen descriptions of devices and machines."""

@@ -8,8 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from ..errors import GateError, InputError, unknown_name
 from ..text import counted, plain
-from .kind import HOST, Kind, Kinds
-from .schema import check_attrs
+from .kind import HOST, Kind, Kinds, check_attrs
 from .target import Target
 from .target_list import TargetList
 

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..text import required_text
-from .kind import Kinds
-from .schema import check_attrs
+from .kind import Kinds, check_attrs
 from .target import Target
 
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..hardware.kind import SCALAR_TYPES, Attrs, Kind, Mask, Profile, limits, rotate_masks
-from .cuda_arch import FEATURES, Arch, features_of
-from .cuda_gates import CudaArchs
+from .cuda_archs import FEATURES, Arch, CudaArchs, features_of
 from .rocm import twin_masks
 
 MASKS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_MPS_")

@@ -92,10 +92,7 @@ def _spread(masks: Sequence[Mask], turn: int, taken: Mapping[str, str]) -> dict[
 
 
 def _absence() -> str | None:
-    from ..probes import (
-        kfd,  # Not at the top: most sessions never need ctypes.
-        wddm,
-    )
+    from ..probes import kfd, wddm
 
     has_no_driver = not wddm.is_in_use() and kfd.is_missing()
     return "the amdgpu driver's KFD topology is not there" if has_no_driver else None

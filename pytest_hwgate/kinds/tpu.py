@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..errors import InputError
-from ..hardware.kind import Attrs, Kind, Mask, Profile
-from .named_archs import NamedArchs
+from ..hardware.kind import Attrs, Kind, Mask, NamedArchs, Profile
 
 # A chip's memory in GiB, from Google's tpu-info, and whether it has fp8, from JAX's tpu_info.py.
 _CHIPS = {

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..hardware.kind import SCALAR_TYPES, Attrs, Kind, Mask, Profile, limits
-from .named_archs import NamedArchs
+from ..hardware.kind import SCALAR_TYPES, Attrs, Kind, Mask, NamedArchs, Profile, limits
 
 _MIB = 1024**2
 

@@ -55,7 +55,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     with contextlib.suppress(InputError):  # It is reported when all settings are known.
         settings = Configuration(early_config, early_config.known_args_namespace).settings
         if "json" in settings.given:
-            from .recording.record_path import supersede_old_record
+            from .recording.recorder import supersede_old_record
 
             supersede_old_record(early_config, settings)
     try:
@@ -78,7 +78,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     with usage_errors():
         if not Configuration(config, config.option).settings.flag("spread"):
             return None
-        from .xdist.worker_count import auto_worker_count
+        from .xdist.spread import auto_worker_count
 
         return auto_worker_count(Session.of(config))
 
@@ -92,7 +92,7 @@ def pytest_configure(config: pytest.Config) -> None:
         if was_loaded_late and current.was_asked_outside_pytest():
             session.adopt_earlier_questions()
         if config.getoption("markers", False):
-            from .gating.marker_help import describe
+            from .gating.markers import describe
 
             session.markers.declare(lambda name: describe(session.testbed(), name))
         else:
@@ -119,7 +119,7 @@ def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, objec
 def pytest_sessionfinish(session: pytest.Session) -> None:
     ours = session.config.stash[SESSION]
     if session.config.getoption("xmlpath", None) and (ours.in_use or ours.summary.devices):
-        from .junit import add_properties
+        from .summary import add_properties
 
         devices = ours.summary.devices or ours.testbed().devices_in_brief()
         add_properties(session.config, devices, ours.summary.simulated)

@@ -1,10 +1,14 @@
-"""Declares the options, and resolves them and the registered names once."""
+"""Declares the options, and resolves and checks them."""
 
 from __future__ import annotations
 
 import contextlib
+import os
 import re
+import shlex
 from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -114,3 +118,32 @@ def usage_errors() -> Iterator[None]:
         yield
     except InputError as error:
         raise pytest.UsageError(str(error)) from None
+
+
+_INI_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py")
+
+
+def check_path_options(config: pytest.Config) -> None:
+    if config.getoption("inifilename"):
+        return
+    start = config.invocation_params.dir
+    words = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *config.invocation_params.args]
+    for option, value in pairwise(map(str, words)):
+        setting = SETTINGS.get(option.removeprefix("--hw-").replace("-", "_"))
+        if not (option.startswith("--hw-") and setting and setting.argument):
+            continue
+        path = Path(os.path.abspath(start / value))
+        will_exist = setting.argument == "PATH" or os.path.exists(path)
+        if will_exist and not _leads_to_the_same_ini(path, start, config.rootpath):
+            raise InputError(
+                f"pytest can take {value} for a test path, and then lose its ini file; "
+                f"write {option}={value}"
+            )
+
+
+def _leads_to_the_same_ini(path: Path, start: Path, root: Path) -> bool:
+    if not (path.is_relative_to(start) and path.is_relative_to(root)):
+        return False
+    below = [folder for folder in (path, *path.parents) if start in folder.parents]
+    names = [*_INI_FILES, *(f".{name}" for name in _INI_FILES[:2])]
+    return not any(os.path.isfile(folder / name) for folder in below for name in names)

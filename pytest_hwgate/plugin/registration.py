@@ -11,8 +11,7 @@ from .. import child_log
 from ..errors import InputError
 from ..settings import INHERITED_VARIABLE, JUDGING
 from .gating.notes import Query
-from .options import is_distributed, is_worker
-from .path_options import check_path_options
+from .options import check_path_options, is_distributed, is_worker
 from .session import Session
 
 

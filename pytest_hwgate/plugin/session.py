@@ -216,7 +216,7 @@ class Session:
             testbed, lambda other: requirement.judge(other.on_device_of(own)).essence()
         )
         if required and verdict.status != "met" and self.environ is not None:
-            from .xdist.other_cards import refuse_skip_that_another_card_would_spare
+            from .xdist.spread import refuse_skip_that_another_card_would_spare
 
             case = notes.needs.case if notes.needs else None
             refuse_skip_that_another_card_would_spare(testbed, requirement, verdict, own, case)

@@ -1,4 +1,4 @@
-"""The lines that a run prints without being asked."""
+"""What a run says without being asked: in its summary, and in --junitxml's report."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pytest
+
 from ..settings import Settings
 from ..text import counted
+from .pytest_internals import junit_writer
 
 
 class Summary:
@@ -53,3 +56,14 @@ class Summary:
             where = ", ".join(f"{count:,} in {name}" for name, count in records.items())
             lines.append(f"hwgate: left out {tests} that passed elsewhere ({where})")
         return lines
+
+
+def add_properties(config: pytest.Config, devices: Mapping[str, str], profile: str | None) -> None:
+    if writer := junit_writer(config):
+        for name, value in {**({"simulated": profile} if profile else {}), **devices}.items():
+            writer.add_global_property(f"hwgate.{name}", value)
+
+
+def report_error(config: pytest.Config, name: str, message: str) -> None:
+    if writer := junit_writer(config):
+        writer.pytest_collectreport(pytest.CollectReport(name, "failed", message, []))

@@ -55,7 +55,7 @@ def load_function(reference: str) -> Any:
 
 
 def _answers(request: dict[str, Any]) -> Iterator[str]:
-    from pytest_hwgate.probes.outcomes import Unavailable
+    from pytest_hwgate.probes import Unavailable
 
     def encode(value: object) -> str:
         if isinstance(value, Unavailable):
@@ -91,6 +91,19 @@ def main() -> None:
         channel.write(answer.encode() + b"\n")
         channel.flush()
     os._exit(0)  # Drivers can crash or hang in their exit handlers.
+
+
+def read_free_memory(probe: str, identities: list[str | None]) -> list[int | str | None]:
+    """For each device its free bytes, None if it does not say, or why the reading failed."""
+    read = load_function(probe)
+    readings: list[int | str | None] = []
+    for identity in identities:
+        try:
+            figure = read(identity)
+            readings.append(None if figure is None else int(figure))
+        except Exception as error:
+            readings.append(f"{type(error).__name__}: {error}")
+    return readings
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ import platform
 import re
 import struct
 
+from . import Broken
 from .container import memory_limits, usable_cores
 from .native import structure, vendor_name
-from .outcomes import Broken
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

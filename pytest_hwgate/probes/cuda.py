@@ -5,10 +5,9 @@ from __future__ import annotations
 import ctypes
 import sys
 
-from . import nvml
+from . import Broken, Hidden, nvml
 from .native import asks_for_no_gpu, first_entry, hidden_by, load_library, masks
 from .nvml import MASK
-from .outcomes import Broken, Hidden
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -96,7 +96,7 @@ class Detector:
         if kind.free_memory is None:
             return [None] * len(devices)
         arguments = [kind.free_memory, [device.identity for device in devices]]
-        probe = f"{__package__}.free_memory:read_each"
+        probe = f"{__package__}.child:read_free_memory"
         run = self._runs["free"] = ProbeRun(probe, arguments, self.environ(), self.timeout)
         answer = run.answer()
         return answer.get("value") or [answer["detail"]] * len(devices)

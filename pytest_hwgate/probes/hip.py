@@ -7,8 +7,8 @@ import os
 import struct
 import sys
 
+from . import Absent, Broken
 from .native import load_first, package_folders, text
-from .outcomes import Absent, Broken
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import errno
 import os
 
+from . import Absent, Broken
 from .native import open_error
-from .outcomes import Absent, Broken
 
 _NODES = "/sys/class/kfd/kfd/topology/nodes"
 # A container sees the host's whole topology. These mean that a GPU was not handed to it.

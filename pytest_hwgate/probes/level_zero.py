@@ -5,8 +5,8 @@ from __future__ import annotations
 import ctypes
 import struct
 
+from . import Broken
 from .native import lock_identity, text, vendor_name
-from .outcomes import Broken
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import os
 import re
 import struct
 import sys
 
-from .outcomes import Broken, Hidden
+from . import Broken, Hidden
 
 TYPE_CHECKING = False  # Importing typing would add a third to a probe's start-up.
 if TYPE_CHECKING:
@@ -152,3 +153,44 @@ def structure(layout: str, *values: int) -> ctypes.Array[ctypes.c_char]:
 def text(raw: bytes) -> str:
     """A C string."""
     return raw.partition(b"\0")[0].decode(errors="replace")
+
+
+# By kernel driver, the libraries that reach its GPUs through their render nodes.
+_RENDER_LIBRARIES = {
+    "amdgpu": "vulkan_radeon|amdvlk|amdocl|MesaOpenCL|Rusticl",
+    **dict.fromkeys(["i915", "xe"], "vulkan_intel|igdrcl|Rusticl"),
+    **dict.fromkeys(["panfrost", "panthor"], "vulkan_panfrost|Rusticl"),
+    **dict.fromkeys(["msm", "msm_dpu", "adreno"], "vulkan_freedreno|Rusticl"),
+    "nouveau": "vulkan_nouveau|Rusticl",
+    "asahi": "vulkan_asahi|Rusticl",
+    "v3d": "vulkan_broadcom|Rusticl",
+}
+
+
+def unopenable_gpu(variable: str) -> Broken | None:
+    """Finds a GPU that a loaded driver passes over, since this user may not open it.
+
+    `variable` is the one that chooses among the drivers.
+    """
+    for node in sorted(os.listdir("/dev/dri")) if os.access("/dev/dri", os.R_OK) else ():
+        error = open_error(f"/dev/dri/{node}") if node.startswith("renderD") else None
+        # A GPU that a container or a cgroup withholds gives another error.
+        if error and error.errno == errno.EACCES and _has_loaded_driver(node):
+            return Broken(
+                f"there is a GPU, but {error.filename} does not open: {error.strerror}; add this "
+                f"user to the render group, or choose a software driver with {variable}"
+            )
+    return None
+
+
+def _has_loaded_driver(node: str) -> bool:
+    try:
+        kernel_driver = os.path.basename(os.readlink(f"/sys/class/drm/{node}/device/driver"))
+    except FileNotFoundError:
+        return False
+    if kernel_driver not in _RENDER_LIBRARIES:
+        return False
+    with open("/proc/self/maps", errors="replace") as maps:
+        return bool(
+            re.search(f"/(lib)?({_RENDER_LIBRARIES[kernel_driver]})[^/]*$", maps.read(), re.M)
+        )

@@ -5,8 +5,8 @@ from __future__ import annotations
 import errno
 import sys
 
+from . import Absent, Broken, Unavailable
 from .native import asks_for_no_gpu, first_entry, hidden_by, load_library, open_error
-from .outcomes import Absent, Broken, Unavailable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

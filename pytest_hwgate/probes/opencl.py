@@ -7,16 +7,23 @@ import re
 import struct
 import sys
 
-from . import nvml, render_nodes
-from .native import device_type, gpus_first, lock_identity, text, vendor_name, with_variables
+from . import Absent, Broken, nvml
+from .native import (
+    device_type,
+    gpus_first,
+    lock_identity,
+    text,
+    unopenable_gpu,
+    vendor_name,
+    with_variables,
+)
 from .opencl_drivers import installed_drivers, load_loader
-from .outcomes import Absent, Broken
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .native import Device
+    from .native import Device, unopenable_gpu
 
 _NO_PLATFORM, _NO_DEVICE = -1001, -1
 _CPU, _GPU, _ALL = 2, 4, 0xFFFF_FFFF
@@ -61,7 +68,7 @@ def probe() -> list[Device]:
         if isinstance(outcome, Broken) or not devices:
             raise outcome
     has_gpu = any(device["type"] == "gpu" for device in devices)
-    if not has_gpu and (refusal := render_nodes.refusal("OCL_ICD_VENDORS")):
+    if not has_gpu and (refusal := unopenable_gpu("OCL_ICD_VENDORS")):
         raise refusal
     if not devices:
         finding = "no platform has a device" if platforms else "no platform is installed"

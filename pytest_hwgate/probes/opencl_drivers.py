@@ -8,8 +8,8 @@ import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from . import Broken
 from .native import load_library, package_folders
-from .outcomes import Broken
 
 _SYSTEM_LOADERS = {
     "win32": "OpenCL.dll",

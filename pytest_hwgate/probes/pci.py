@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .outcomes import Broken
+from . import Broken
 
 _DEVICES = "/sys/bus/pci/devices"
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import sys
 
-from . import kfd, wddm
+from . import Absent, Broken, Unavailable, kfd, wddm
 from .hip import ROOT_VARIABLES, Hip
 from .native import asks_for_no_gpu, first_entry, hidden_by, is_expected, masks, with_variables
-from .outcomes import Absent, Broken, Unavailable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 
-from . import pci
+from . import Absent, Broken, pci
 from .native import hidden_by, is_expected, variables_set
-from .outcomes import Absent, Broken
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

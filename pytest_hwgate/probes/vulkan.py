@@ -8,7 +8,7 @@ import re
 import struct
 import sys
 
-from . import nvml, render_nodes
+from . import Absent, Broken, nvml
 from .native import (
     device_type,
     gpus_first,
@@ -17,10 +17,10 @@ from .native import (
     lock_identity,
     structure,
     text,
+    unopenable_gpu,
     vendor_name,
     with_variables,
 )
-from .outcomes import Absent, Broken
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def probe() -> list[Device]:
     try:
         instance = _create_instance(loader, version)
         # Now, since a loader may unload the drivers that list no device.
-        refusal = render_nodes.refusal("VK_ICD_FILENAMES")
+        refusal = unopenable_gpu("VK_ICD_FILENAMES")
         handles = _enumerate(loader.vkEnumeratePhysicalDevices, "P", instance)
         if not handles:
             raise _NoDevice("no driver has a device")

@@ -10,8 +10,8 @@ import os
 import struct
 import sys
 
+from . import Broken
 from .native import is_expected, load_first, structure
-from .outcomes import Broken
 
 _LIBRARIES = (
     ["gdi32.dll"] if sys.platform == "win32" else ["libdxcore.so", "/usr/lib/wsl/lib/libdxcore.so"]

@@ -6,9 +6,8 @@ import contextlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from . import vulkan
+from . import Absent, vulkan
 from .native import device_type, gpus_first, lock_identity, vendor_name
-from .outcomes import Absent
 
 if TYPE_CHECKING:
     from .native import Device

@@ -7,9 +7,8 @@ import os
 import re
 import sys
 
-from . import pci, wddm
+from . import Absent, Broken, pci, wddm
 from .native import hidden_by, is_expected, load_library, open_error, variables_set, with_variables
-from .outcomes import Absent, Broken
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

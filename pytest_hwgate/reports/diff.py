@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from ..text import counted
 from .layout import Entry, Reason, Report, section, tally
-from .merged import fate
 from .record import Record, Result, Test
 
 _ABSENT = "absent"
@@ -62,13 +61,13 @@ def _fate_in_full(result: Result, version: int) -> str:
     """As much of it as this version of the format holds."""
     teardown = ", with an error in teardown" if result.teardown_failed and version >= 2 else ""
     subtests = f" (subtests: {result.subtests})" if result.subtests and version >= 3 else ""
-    return fate(result) + subtests + teardown
+    return result.fate + subtests + teardown
 
 
 def _reasons(record: Record, runs: Sequence[Test]) -> Iterator[Reason]:
     for result in dict.fromkeys(test.result for test in runs):
         if result.reason:
-            yield Reason(f"{fate(result)} in {record.name}", why=result.reason)
+            yield Reason(f"{result.fate} in {record.name}", why=result.reason)
 
 
 def _doubt(record: Record) -> str:

@@ -1,4 +1,4 @@
-"""Describes hardware, in full and in a line."""
+"""Describes hardware, and gives the body of --hw-report."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..hardware.machine import Runtime
 from ..hardware.target import Target
-from ..text import format_size
-from .record import RecordedMachine
-from .terminal import aligned
+from ..text import format_size, plain
+from .layout import Reason, cut, reason_lines
+from .record import BODY_RAN, Record, RecordedMachine
+from .rendering import aligned
 
 
 def machine_lines(runtimes: Mapping[str, Runtime]) -> list[str]:
@@ -71,3 +72,33 @@ def in_brief(runtime: Runtime) -> str:
     devices = sorted(Counter(device.describe() for device in runtime.devices).items())
     names = [name if count == 1 else f"{count} x {name}" for name, count in devices]
     return ", ".join(names) or runtime.state
+
+
+_MOST_REASONS = 3
+
+
+def run_lines(record: Record, preview: bool, verbose: bool) -> Iterator[str]:
+    yield from worker_lines(record.machines)
+    yield ""
+    tallies: dict[str, Counter[str]] = defaultdict(Counter)
+    reasons: dict[str, Counter[Reason]] = defaultdict(Counter)
+    for result, count in Counter(test.result for test in record.tests).items():
+        if result.requirement:
+            what = "ran" if result.outcome in BODY_RAN else result.fate
+            tallies[result.requirement][what] += count
+            if result.reason:
+                what = "ran only in part" if what == "ran" else what
+                reasons[result.requirement][Reason(what, why=result.reason)] += count
+    if not tallies:
+        yield "no test is gated"
+        return
+    usual = ["would run", "would skip", "would error"] if preview else ["ran", "skipped", "errored"]
+    heads = usual + sorted({what for tally in tallies.values() for what in tally} - {*usual})
+    rows = [[text, *(str(tally[what]) for what in heads)] for text, tally in tallies.items()]
+    head, *lines = aligned([["requirement", *heads], *rows], has_figures=True)
+    yield head
+    for requirement, line in zip(tallies, lines, strict=True):
+        yield line
+        why = reason_lines(reasons[requirement])
+        for reason in why if verbose else cut(why, _MOST_REASONS, "reason"):
+            yield plain(f"    {reason}")

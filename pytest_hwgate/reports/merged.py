@@ -7,14 +7,12 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from ..text import counted
-from .coverage import Coverage, Job, Row, Status
-from .history import History
+from .coverage import Coverage, History, Job, Row, Status
 from .layout import Entry, Look, Reason, Report, Section, Table, reason_lines, section, tally
 from .machines import hardware_summary
 from .record import Result
 
 _NO_GATE = "(no gate of its own)"
-_FATES = {"error": "errored", "running": "killed", "unjudged": "not judged"}
 _LOOKS: dict[Status, Look] = {"nowhere": "failing", "allowed": "allowed", "unjudged": "neutral"}
 
 
@@ -39,10 +37,6 @@ def covered_section(coverage: Coverage) -> list[Section]:
     """The tests that `coverage_report` only counts."""
     entries = _entries(coverage, "ran", "stood in for")
     return [section("Covered", entries, "passing")] if entries else []
-
-
-def fate(result: Result) -> str:
-    return _FATES.get(result.outcome, result.outcome.replace("_", " "))
 
 
 def _verdict(coverage: Coverage, listed: dict[Status, list[Entry]], verb: str) -> str:
@@ -130,16 +124,16 @@ def _reason(
     if result.covered_by:
         return Reason("left out", name, f"--hw-covered-by found a pass in {result.covered_by}")
     if result.collector and not is_collector:
-        return Reason(f"{fate(result)} with the whole module", name, result.reason)
+        return Reason(f"{result.fate} with the whole module", name, result.reason)
     if result.is_waiting:
         return Reason("not started", name, "the run ended early")
     if result.outcome in coverage.ran and not job.counts:
-        return Reason(fate(result), name, "only a simulation")
+        return Reason(result.fate, name, "only a simulation")
     if result.outcome in coverage.ran and history.ran_under_another:
-        return Reason(fate(result), name, f"under another requirement: {_subject(result)}")
+        return Reason(result.fate, name, f"under another requirement: {_subject(result)}")
     if result.outcome in coverage.ran and result.reason:
         return Reason("ran only in part", name, result.reason)
-    return Reason(fate(result), name, result.reason)
+    return Reason(result.fate, name, result.reason)
 
 
 def _grid(coverage: Coverage, verb: str) -> Table:

@@ -14,6 +14,7 @@ OUTCOMES = BODY_RAN | {
     *("skipped", "error", "deselected", "not_run", "running"),
     *("would_run", "would_skip", "would_error"),
 }
+_FATES = {"error": "errored", "running": "killed", "unjudged": "not judged"}
 
 
 class Question(NamedTuple):
@@ -62,6 +63,11 @@ class Result(NamedTuple):
     # For comparing:
     teardown_failed: bool = False
     subtests: str = ""  # How many had each outcome.
+
+    @property
+    def fate(self) -> str:
+        """The outcome, as reports word it."""
+        return _FATES.get(self.outcome, self.outcome.replace("_", " "))
 
     @property
     def is_waiting(self) -> bool:

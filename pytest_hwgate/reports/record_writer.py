@@ -9,8 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..anonymous import anonymous
-from ..files import header, is_stream, runtimes_to_data, write_atomically
+from ..files import anonymous, header, is_stream, runtimes_to_data, write_atomically
 from .record import Question, Record, Result, SharedQuestion, Test
 
 SHARED_TEXTS = ("requirement", "reason", "declared", "doubt", "covered_by", "model", "subtests")

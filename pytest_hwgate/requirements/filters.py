@@ -10,7 +10,7 @@ from ..hardware.target import Target
 from ..text import format_size, parse_size, required_text
 from ..versions import release_matches, specifier
 from . import arguments
-from .user_code import call_predicate, function_text
+from .arguments import call_predicate, function_text
 
 # Whether the device passes (None if it does not say), and what to add to "cuda:0 is ...".
 Finding = tuple[bool | None, str]

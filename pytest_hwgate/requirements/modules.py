@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 import re
 import sys
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
+from itertools import accumulate
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING
 
 from ..errors import GateError, InputError
 from ..text import required_text
 from ..versions import specifier, version_matches
-from . import arguments, distributions, placeholders, user_code
+from . import arguments, distributions
 from .logic import Cost, Requirement, all_of
 from .software import SoftwareAtom
 from .verdict import Evidence, SoftwareChecks
@@ -43,7 +45,9 @@ class Module(SoftwareAtom):
         return f"module {self.name}{self.spec}"
 
     def check(self, software: SoftwareChecks) -> tuple[bool, str]:
-        if placeholder := user_code.call(f"importing {self.name}", placeholders.find, self.name):
+        if placeholder := arguments.call_user_code(
+            f"importing {self.name}", _find_placeholder, self.name
+        ):
             return False, placeholder
         # A module that a test has hidden, or that is not yet on the path, may turn up later.
         key = self.name, tuple(sys.path), sys.modules.get(self.name, ...) is None
@@ -111,12 +115,12 @@ def _import(name: str) -> ModuleType | None:
         if sys.modules.get(current) is None:
             if imported is not None and not hasattr(imported, "__path__"):
                 return None
-            if user_code.call(what, importlib.util.find_spec, current) is None:
+            if arguments.call_user_code(what, importlib.util.find_spec, current) is None:
                 _check_absence(current, getattr(imported, "__path__", sys.path))
                 return None
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Under -W error, a notice would pass for a fault.
-            imported = user_code.call(what, importlib.import_module, current)
+            imported = arguments.call_user_code(what, importlib.import_module, current)
     assert imported
     if not _is_mere_folder(imported) or distributions.owner_of(name, imported):
         return imported
@@ -152,3 +156,29 @@ def _is_mere_folder(module: ModuleType) -> bool:
         return False
     names = {file.stem for file in init.parent.iterdir()} - {"__init__", "__pycache__", "conftest"}
     return bool(names) and all(re.search("^test_|_test$", name) for name in names)
+
+
+def _find_placeholder(name: str) -> str | None:
+    """Says which is a placeholder, if the module or a package above it is one."""
+    for level in accumulate(name.split("."), "{}.{}".format):
+        module = sys.modules.get(level)
+        if module is not None and _is_placeholder(level, module):
+            return f"sys.modules[{level!r}] is a placeholder ({type(module).__name__})"
+    return None
+
+
+def _is_placeholder(name: str, module: object) -> bool:
+    if any(base.__name__ == "NonCallableMock" for base in type(module).__mro__):
+        return True
+    spec = getattr(module, "__spec__", None)
+    if isinstance(spec, ModuleSpec) and spec.loader:
+        return False
+    file = getattr(module, "__file__", None)
+    if isinstance(file, str) and os.path.exists(file):
+        return False
+    # No importer made it. But an extension makes its own submodules, and a package may put an
+    # object of its own in its place.
+    if "." in name:
+        is_plain = type(module) in (ModuleType, SimpleNamespace, object)
+        return is_plain and all(attribute.startswith("__") for attribute in dir(module))
+    return str(getattr(module, "__module__", "")).partition(".")[0] != name

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ..errors import GateError, InputError
 from ..text import required_text
-from . import arguments, user_code
+from . import arguments
 from .logic import Atom, Cost
 from .verdict import UNJUDGED, Evidence, SoftwareChecks, Verdict
 
@@ -110,7 +110,7 @@ class Fact(SoftwareAtom):
         return software.once(self.function, self._ask)
 
     def _ask(self) -> tuple[bool, str]:
-        answer = user_code.call(f"the fact {self.name}", self.function)
+        answer = arguments.call_user_code(f"the fact {self.name}", self.function)
         holds, reason = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, "")
         # By name, to take NumPy's bool too. A None from a forgotten `return` must not skip.
         if type(holds).__name__ not in ("bool", "bool_"):

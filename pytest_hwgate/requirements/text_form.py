@@ -12,9 +12,9 @@ from typing import Any
 from ..errors import InputError, unknown_name
 from ..hardware.kind import Kinds
 from ..text import required_text
-from . import atoms
 from .logic import Requirement, all_of, any_of
 from .software import Fact, fact
+from .vocabulary import by_name
 
 Vocabulary = Mapping[str, Callable[..., Requirement]]
 
@@ -27,7 +27,7 @@ _TOO_DEEP = f"the requirement is nested deeper than {DEEPEST} levels"
 
 def vocabulary(kinds: Kinds, facts: Mapping[str, Callable[[], Any]]) -> Vocabulary:
     named_facts = {name: Fact(name, fact(function).function) for name, function in facts.items()}
-    return {**atoms.by_name(kinds), **named_facts}
+    return {**by_name(kinds), **named_facts}
 
 
 def parse(text: str, names: Vocabulary) -> Requirement:

@@ -10,7 +10,7 @@ import pytest
 
 from ..pytest_internals import around_selection, parametrized_names, raised_in_collection
 from ..session import Session
-from .fixture_names import TARGET_FIXTURES
+from .fixtures import TARGET_FIXTURES
 from .marker_names import marks_named
 from .notes import NOTES, Notes
 from .report_labels import reason_of, saved_reason

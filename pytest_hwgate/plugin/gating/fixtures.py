@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NoReturn
 import pytest
 
 from ..session import SESSION
-from .fixture_names import TARGET_FIXTURES
 from .notes import NOTES
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ def target(request: pytest.FixtureRequest, _hwgate_target: None) -> Target:
 def session_target(request: pytest.FixtureRequest, _hwgate_session_target: None) -> Target:
     """Like `target`, for fixtures that load a model or open a context once per device."""
     from ...requirements.logic import NO_REQUIREMENT
-    from .joining import case_of
+    from .needs import case_of
 
     if not hasattr(request, "param"):
         _refuse("session_target")
@@ -71,3 +70,7 @@ def register_fixtures(plugins: pytest.PytestPluginManager) -> None:
     holder = ModuleType(__name__)
     vars(holder).update({name: fixture for name, fixture in ours.items() if name not in taken})
     plugins.register(holder, "hwgate-fixtures")
+
+
+# Each asks for a second fixture. A test that has that one takes ours, and not a project's own.
+TARGET_FIXTURES = {"target": "_hwgate_target", "session_target": "_hwgate_session_target"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Callable
 from typing import Any
@@ -9,10 +10,13 @@ from typing import Any
 import pytest
 
 from ...errors import InputError
+from ...hardware.kind import NoArchGates
 from ...hardware.target_list import TargetSpec
-from ...kinds.cuda_gates import check_major
+from ...kinds.cuda_archs import check_major
 from ...requirements.arguments import flag, whole_number
+from ...requirements.devices import DeviceAtom
 from ...requirements.logic import Requirement
+from ...requirements.software import Fact
 from ...testbed import Testbed
 from ...text import required_text
 
@@ -113,6 +117,13 @@ class Markers:
         return {spec.kind for spec in specs}
 
 
+def common_keywords(marker: str) -> tuple[str, ...]:
+    """Those that a marker takes beyond its own function's."""
+    if marker.startswith("requires_"):
+        return "reason", "when"
+    return ("when",) if marker == "xfail_hw" else ()
+
+
 def _version(first: object, *rest: object) -> list[int]:
     """From separate numbers, or from a first argument such as "8.9" or (8, 9)."""
     spelled = ".".join(map(str, first)) if isinstance(first, tuple) else str(first).strip()
@@ -123,3 +134,31 @@ def _version(first: object, *rest: object) -> list[int]:
     if any(others[: len(places) - 1]):
         raise InputError(f"{first!r} already has a minor version")
     return [*map(int, places), *others[len(places) - 1 :]]
+
+
+def describe(testbed: Testbed, name: str) -> str:
+    if name in (*testbed.kinds, "gpu"):
+        need = testbed.kinds[name].label if name in testbed.kinds else "a GPU"
+        return f"{name}: cannot run without {need} (added by hwgate)"
+    function = Markers(testbed).function_of(name)
+    if isinstance(function, DeviceAtom | Fact):
+        meaning = f"needs {function.need(testbed.evidence())}"
+    else:
+        meaning = function.__doc__ or ""
+    return f"{name}{_signature(name, function)}: {meaning}"
+
+
+def _signature(marker: str, function: Callable[..., Any]) -> inspect.Signature:
+    takes_no_archs = isinstance(function, DeviceAtom) and isinstance(
+        function.rules.archs, NoArchGates
+    )
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(function).parameters.values()
+        if not (takes_no_archs and parameter.name == "archs")
+    ]
+    parameters += [
+        inspect.Parameter(keyword, inspect.Parameter.KEYWORD_ONLY, default=None)
+        for keyword in common_keywords(marker)
+    ]
+    return inspect.Signature(sorted(parameters, key=lambda parameter: parameter.kind))

@@ -8,14 +8,13 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import pytest
 
 from ...requirements.logic import NO_REQUIREMENT, Requirement, all_of
 from .notes import NOTES, Notebook
-from .project_files import is_the_projects, real_path
 
 _FOLDER_FILES = ("conftest.py", "__init__.py")
 # An indented import may be conditional, and then a skip of it may have been caught.
@@ -86,3 +85,19 @@ def _files_of(statement: ast.stmt, importer: Path) -> Iterator[Path]:
 def _loaded_file(name: str) -> str | None:
     file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
     return file if isinstance(file, str) and file.endswith(".py") else None
+
+
+_PACKAGE = Path(os.path.realpath(__file__)).parents[2]
+
+
+@lru_cache(maxsize=4096)
+def real_path(file: str | Path) -> Path:
+    return Path(os.path.realpath(file))
+
+
+def is_the_projects(file: Path, root: Path) -> bool:
+    """A virtual environment may lie in the project's folder."""
+    root = real_path(root)
+    if not file.is_relative_to(root) or file.is_relative_to(_PACKAGE):
+        return False
+    return {"site-packages", "dist-packages"}.isdisjoint(file.relative_to(root).parts)

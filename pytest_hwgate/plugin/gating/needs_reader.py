@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import starmap
 from operator import is_
 from typing import Any
 
 import pytest
 
-from ...errors import InputError
+from ...errors import GateError, InputError
+from ...hardware.target import Target
 from ...requirements import arguments
+from ...requirements.arguments import call_predicate, call_user_code, remembered
 from ...requirements.device_cases import DeviceCase, OnTargets
-from ...requirements.logic import NO_REQUIREMENT, Explained
+from ...requirements.logic import NO_REQUIREMENT, Explained, Requirement
 from ...testbed import Testbed
 from ...text import required_text
-from .conditions import Applies, applies_to, common_keywords
-from .joining import needs_from, parameter_cases
 from .marker_names import MarkerNames, marks_named
-from .markers import Markers
+from .markers import Markers, common_keywords
 from .module_gates import ModuleGates
-from .needs import Needs
+from .needs import Needs, needs_from, parameter_cases
 from .target_cases import TARGET_MARKER, closest_target_marks, session_cases, target_cases
 
 # The marks that a test had when it was last read, and what came of them.
@@ -92,12 +94,12 @@ class NeedsReader:
     def _read_mark(self, said: Markers, mark: pytest.Mark, applies: Applies) -> None:
         keywords, function = dict(mark.kwargs), said.function_of(mark.name)
         if not common_keywords(mark.name):
-            arguments.call(function, mark.args, keywords)
+            arguments.call_with_checked_arguments(function, mark.args, keywords)
             return
         keywords.pop("when", None)
         is_gate = mark.name.startswith("requires_")
         reason = keywords.pop("reason", None) if is_gate else None
-        result = arguments.call(function, mark.args, keywords)
+        result = arguments.call_with_checked_arguments(function, mark.args, keywords)
         requirement, xfail = (self._testbed.requirement(result), None) if is_gate else result
         if reason is not None:
             requirement = Explained(requirement, required_text("reason=", reason))
@@ -138,3 +140,52 @@ def _key(mark: pytest.Mark, applies: Applies) -> object:
     except TypeError:  # An argument is a list or a dict.
         return id(mark), applies
     return key
+
+
+When = Callable[..., object]
+# Yes or no; or a function, if that depends on the device; or text, if when= is at fault.
+Applies = bool | Callable[[Target], bool] | str
+
+
+def applies_to(mark: pytest.Mark, params: Mapping[str, object]) -> Applies:
+    when = mark.kwargs.get("when")
+    if when is None or not common_keywords(mark.name):
+        return True
+    if not callable(when) or isinstance(when, Requirement):
+        return f"when= must be a function of the test's parameters, not {when!r}"
+    try:
+        arguments = _arguments(when, params)
+        if any(isinstance(value, DeviceCase) for value in arguments.values()):
+            return partial(_on_target, when, arguments)
+        return call_predicate("when=", when, **arguments)
+    except GateError as error:
+        return str(error)
+
+
+def _on_target(when: When, arguments: Mapping[str, object], target: Target) -> bool:
+    bound = {name: target for name, value in arguments.items() if isinstance(value, DeviceCase)}
+    return call_predicate("when=", when, **{**arguments, **bound})
+
+
+@remembered
+def _parameters(when: When) -> list[inspect.Parameter]:
+    return list(
+        call_user_code(
+            "reading the arguments of when=", inspect.signature, when
+        ).parameters.values()
+    )
+
+
+def _arguments(when: When, params: Mapping[str, object]) -> dict[str, object]:
+    chosen = {}
+    for parameter in _parameters(when):
+        if parameter.kind is parameter.VAR_KEYWORD:
+            return dict(params)
+        if parameter.name in params:
+            chosen[parameter.name] = params[parameter.name]
+        elif parameter.default is parameter.empty:
+            raise GateError(
+                f"when= asks for {parameter.name!r}, which is not a parameter of this test; "
+                f"it has: {', '.join(params) or 'none'}"
+            )
+    return chosen

@@ -10,7 +10,6 @@ from typing import Any
 import pytest
 
 from ...files import listed_paths, matching_files
-from ...reports.passes import Passes
 from ...reports.record import Result, Test
 from ...reports.record_reader import read_records
 from ...text import counted
@@ -19,7 +18,7 @@ from ..pytest_internals import around_selection
 from ..recording.collected_tests import entry, recorded_id
 from ..recording.questions import Questions
 from ..session import Session
-from .pass_rules import Doubts
+from .pass_rules import Doubts, Passes
 
 _WORKER_INPUT = "hwgate_covered_by"
 

@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import pytest
 
 from ...errors import InputError
-from ...reports.fleet import Forecaster, advice, plan_fleet
+from ...profiles import profile_names, simulate
+from ...reports.coverage import Coverage, Policy
+from ...reports.layout import cut
 from ...reports.merged import coverage_report
-from ...reports.record import Test
-from ...reports.terminal import terminal_text
+from ...reports.record import Record, RecordedMachine, Result, Test
+from ...reports.rendering import terminal_text
 from ...requirements.verdict import Evidence
 from ..gating.needs import Needs
-from ..recording.collected_tests import Entries, collector_entry, collector_requirement, forecaster
+from ..recording.collected_tests import (
+    Entries,
+    Forecaster,
+    collector_entry,
+    collector_requirement,
+    forecaster,
+)
 from ..session import Session
 
 
@@ -65,3 +75,45 @@ def _forecast_unread(module: Needs, cause: str, evidence: Evidence) -> tuple[str
     if outcome in ("would_run", "unjudged"):
         return "unjudged", f"it cannot be collected on this machine: {cause}"
     return outcome, reason
+
+
+Tests = Sequence[tuple[Test, Forecaster]]
+
+_MOST_ADVICE = 5
+
+
+def plan_fleet(tests: Tests, fleet: Sequence[Evidence]) -> Coverage:
+    return Coverage((_forecast(tests, evidence) for evidence in fleet), Policy(), planned=True)
+
+
+def _forecast(tests: Tests, evidence: Evidence) -> Record:
+    @cache
+    def forecast(result: Result, ask: Forecaster) -> Result:
+        outcome, reason = ask(evidence)
+        return result._replace(outcome=outcome, reason=reason)
+
+    entries = [test._replace(result=forecast(test.result, ask)) for test, ask in tests]
+    machine = evidence.machine
+    return Record([RecordedMachine(machine.found)], entries, name=str(machine.simulated))
+
+
+def advice(tests: Tests, coverage: Coverage, template: Evidence) -> Sequence[str]:
+    """Which built-in profiles would close the most gaps."""
+    nowhere = {row.test.id for row in coverage.with_status("nowhere")}
+    stranded = Counter(ask for test, ask in tests if test.id in nowhere)
+    if not stranded:
+        return []
+    gains = {}
+    for name in (*profile_names(template.machine.kinds), "h100:8"):
+        evidence = template._replace(machine=simulate(name, template.machine))
+        gains[name] = sum(
+            count for ask, count in stranded.items() if ask(evidence)[0] == "would_run"
+        )
+    if gains["h100:8"] == gains["h100"]:
+        del gains["h100:8"]
+    lines = [
+        f"adding {name} would run {gain:,} more"
+        for name, gain in sorted(gains.items(), key=lambda entry: -entry[1])
+        if gain
+    ]
+    return cut(lines, _MOST_ADVICE, "profile") or ["no built-in profile would run any of them"]

@@ -11,10 +11,10 @@ from ...requirements.logic import Requirement, all_of
 from ...requirements.verdict import Evidence, Verdict
 from ...settings import Given
 from ...text import plain
-from ..junit import report_error
 from ..options import is_distributed
 from ..session import Session
-from ..xdist.other_cards import host_evidence
+from ..summary import report_error
+from ..xdist.spread import host_evidence
 
 # In the order in which they are blamed.
 _CAUSES = {

@@ -20,9 +20,9 @@ from ...errors import GateError
 from ...hardware.kind import HOST
 from ...hardware.target import Target
 from ...launch import own_launch
-from ...requirements.atoms import accelerator, gpu
 from ...requirements.device_cases import OnTargets, device_atoms
 from ...requirements.logic import Cost
+from ...requirements.vocabulary import accelerator, gpu
 from ...settings import LEASE_VARIABLE
 from ..gating.needs import Needs
 from ..gating.report_labels import gate_failure
@@ -122,11 +122,7 @@ class Leases:
         devices = self._devices_for(needs) if needs else []
         if not needs or not devices or not self._launch.is_first_on_host:
             return
-        from .card_locks import (
-            ANY_CARD,  # This loads filelock.
-            CardLocks,
-            lock_name,
-        )
+        from .card_locks import ANY_CARD, CardLocks, lock_name
 
         # Ranks wait for each other, so one takes the lease for all, whose cards it does not know.
         names = {ANY_CARD: devices[0]} if self._launch.size > 1 else {}

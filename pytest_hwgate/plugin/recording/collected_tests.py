@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
 import pytest
 
-from ...reports.fleet import Forecaster
 from ...reports.record import Record, RecordedMachine, Result, Test
 from ...reports.record_writer import record_to_data
 from ...requirements.logic import Requirement, all_of
+from ...requirements.verdict import Evidence
 from ..gating.marker_names import marks_named
 from ..gating.needs import Needs
 from ..gating.notes import NOTES
@@ -20,6 +20,9 @@ from ..gating.report_labels import is_flagged, unittest_flag
 from ..pytest_internals import parameter_ids
 from ..session import Session
 from .questions import Questions
+
+# Gives a test's outcome and reason. Tests with the same gates share one.
+Forecaster = Callable[[Evidence], tuple[str, str]]
 
 
 def recorded_id(item: pytest.Item) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from ...anonymous import anonymous
+from ...files import anonymous
 from ...hardware.target import Target
 from ...requirements.logic import all_of
 from ...requirements.verdict import Verdict

@@ -14,8 +14,8 @@ import pytest
 from ...errors import InputError
 from ...reports.record import Question, SharedQuestion
 from ...testbed import Testbed
+from ..gating.module_gates import is_the_projects, real_path
 from ..gating.notes import Notebook, Query, SharedQuery
-from ..gating.project_files import is_the_projects, real_path
 
 _NAME = re.compile(rb"def\s+\w+|\w+")  # A function that is named like a file does not name it.
 

@@ -16,8 +16,7 @@ from ...settings import INHERITED_VARIABLE, LEASE_VARIABLE
 from ..options import usage_errors
 from ..session import Session
 from . import internals
-from .forecast import WorkerForecast
-from .routing import WorkerTests, unexplained_difference
+from .routing import WorkerForecast, WorkerTests, unexplained_difference
 from .scheduler import DeferredChoice, RoutingScheduler
 
 if TYPE_CHECKING:

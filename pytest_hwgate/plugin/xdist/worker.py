@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from ..session import Session
-from .forecast import ERRS, MAY_RUN, RUNS, SKIPS, WorkerForecast
+from .routing import ERRS, MAY_RUN, RUNS, SKIPS, WorkerForecast
 
 if TYPE_CHECKING:
     from ...probes.detector import Answer

@@ -7,12 +7,9 @@ from typing import Generic, ParamSpec, TypeVar
 
 from ..hardware.kind import Kinds
 from ..kinds.built_in import BUILT_IN
-from . import arguments, modules, software
+from . import arguments, modules, software, toolkits
 from . import host as _host
-from . import nvcc as _nvcc
-from . import torch_build as _torch_build
-from .any_kind import AnyAccelerator, AnyGpu
-from .devices import DeviceAtom
+from .devices import AnyAccelerator, AnyGpu, DeviceAtom
 from .logic import Requirement
 
 P = ParamSpec("P")
@@ -28,7 +25,7 @@ class Maker(Generic[P, R]):
         self.__wrapped__ = function  # For its signature.
 
     def __call__(self, /, *args: P.args, **keywords: P.kwargs) -> R:
-        return arguments.call(self._function, args, keywords)
+        return arguments.call_with_checked_arguments(self._function, args, keywords)
 
     def __repr__(self) -> str:
         return f"hw.{self._function.__name__} without its arguments"
@@ -37,8 +34,8 @@ class Maker(Generic[P, R]):
 gpu = AnyGpu.named("gpu", "GPU")
 accelerator = AnyAccelerator.named("accelerator", "accelerator")
 module = Maker(modules.module)
-nvcc = Maker(_nvcc.nvcc)
-torch_build = Maker(_torch_build.torch_build)
+nvcc = Maker(toolkits.nvcc)
+torch_build = Maker(toolkits.torch_build)
 executable = Maker(software.executable)
 env = Maker(software.env)
 host = Maker(_host.host)
