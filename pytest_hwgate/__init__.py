@@ -7,28 +7,22 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .api import detect, device_enabled, enabled_targets, meets, require, torch_devices
+    from .api import detect, device_enabled, enabled_targets, gate, meets, require, torch_devices
     from .errors import GateError
-    from .gate_decorator import gate
     from .hardware.kind import Archs, Profile
     from .hardware.machine import Machine
     from .hardware.target import Target
     from .probes import Absent, Broken, Hidden
     from .registry import Registry
     from .requirements.devices import DeviceAtom as _Kind
+    from .requirements.host import host
     from .requirements.logic import Requirement
-    from .requirements.software import fact
-    from .requirements.vocabulary import (
-        accelerator,
-        env,
-        executable,
-        gpu,
-        host,
-        module,
-        nvcc,
-        torch_build,
-    )
+    from .requirements.modules import module
+    from .requirements.software import env, executable, fact
+    from .requirements.toolkits import nvcc, torch_build
 
+    accelerator: _Kind
+    gpu: _Kind
     # Each name of a kind in `kinds` is an atom.
     cpu: _Kind
     cuda: _Kind
@@ -80,15 +74,13 @@ __all__ = [
     "xpu",
 ]
 
+# The other names are in `api`.
 _HOMES = {
-    **dict.fromkeys(["detect", "device_enabled", "enabled_targets", "meets", "require"], "api"),
     **dict.fromkeys(["Absent", "Broken", "Hidden"], "probes"),
     **dict.fromkeys(["Archs", "Profile"], "hardware.kind"),
-    "gate": "gate_decorator",
     "GateError": "errors",
     "Machine": "hardware.machine",
     "Target": "hardware.target",
-    "torch_devices": "api",
     "Registry": "registry",
     "Requirement": "requirements.logic",
     "fact": "requirements.software",
@@ -100,10 +92,10 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        path = f"{__name__}.{_HOMES.get(name, 'requirements.vocabulary')}"
+        path = f"{__name__}.{_HOMES.get(name, 'api')}"
         __import__(path)  # Far quicker than import_module, and suites come here for every test.
         home = sys.modules[path]
-        return getattr(home, name) if name in _HOMES else home.BUILT_IN_ATOMS[name]
+        return getattr(home, name) if name in vars(home) else home.ATOMS[name]
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -1,4 +1,4 @@
-"""The `hw.` functions that answer for the running session."""
+"""The `hw.` functions."""
 
 from __future__ import annotations
 
@@ -6,25 +6,29 @@ import inspect
 import linecache
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from types import FrameType
-from typing import Any, Protocol
-
-import pytest
+from typing import Any, Protocol, TypeVar
 
 from . import child_log, current
 from .errors import InputError
+from .hardware.kind import Kinds
 from .hardware.machine import Machine
 from .hardware.target import Target
 from .hardware.target_list import TargetSpec
-from .kinds.built_in import BUILT_IN
-from .requirements.logic import Requirement
+from .kinds import BUILT_IN
+from .requirements.logic import Requirement, as_requirement
+from .requirements.vocabulary import atoms_by_name
 from .settings import Settings, look_up
 from .testbed import Testbed, detect_machine
 from .text import required_text
 
+T = TypeVar("T")
 
-class Session(Protocol):
-    """A pytest session, or the one that stands in outside pytest."""
+
+class Answerer(Protocol):
+    """A pytest session's, or the one that stands in outside pytest."""
 
     def read_machine(self, caller: FrameType) -> Testbed:
         """For code that looks at the devices itself, and so may depend on anything about them."""
@@ -33,15 +37,24 @@ class Session(Protocol):
     def require(self, value: Requirement | str, reason: str, caller: FrameType) -> None: ...
 
 
-def _session() -> Session:
-    session: Session = current.session()
-    return session
+def _answerer() -> Answerer:
+    answerer: Answerer = current.answerer()
+    return answerer
+
+
+def _known_kinds() -> Kinds:
+    """Those that have been registered by now, a conftest's included."""
+    kinds: Kinds = current.answerer().testbed().kinds if current.sessions else BUILT_IN
+    return kinds
+
+
+ATOMS = atoms_by_name(BUILT_IN, _known_kinds)
 
 
 def meets(requirement: Requirement | str) -> bool:
     """Whether the requirement is met. In a test with a device case, by that device."""
     __tracebackhide__ = True
-    return _session().meets(requirement, sys._getframe(1))
+    return _answerer().meets(requirement, sys._getframe(1))
 
 
 def require(requirement: Requirement | str, *, reason: str = "") -> None:
@@ -49,7 +62,7 @@ def require(requirement: Requirement | str, *, reason: str = "") -> None:
     __tracebackhide__ = True
     if _is_decorator(caller := sys._getframe(1)):
         raise InputError("hw.require is a statement; as a decorator, write @hw.gate(...)")
-    _session().require(requirement, reason, caller)
+    _answerer().require(requirement, reason, caller)
 
 
 def _is_decorator(caller: FrameType) -> bool:
@@ -58,19 +71,27 @@ def _is_decorator(caller: FrameType) -> bool:
     return linecache.getline(caller.f_code.co_filename, caller.f_lineno).lstrip().startswith("@")
 
 
+def gate(requirement: Requirement | str, reason: str | None = None) -> Callable[[T], T]:
+    """Skips the function, method or class unless the requirement is met."""
+    from .gate_decorator import apply_gate
+
+    as_requirement(requirement)
+    return partial(apply_gate, requirement=requirement, reason=reason)
+
+
 def detect() -> Machine:
     """This machine, probed now. Within pytest it is the session's machine."""
     if current.sessions:
-        return _session().read_machine(sys._getframe(1)).machine
+        return _answerer().read_machine(sys._getframe(1)).machine
     child_log.append(os.environ.get(child_log.VARIABLE), None)
     return detect_machine(Settings(look_up()))
 
 
 def enabled_targets() -> list[Target]:
     """A Target for each listed target that this machine has."""
-    testbed = _session().read_machine(sys._getframe(1))
+    testbed = _answerer().read_machine(sys._getframe(1))
     specs = testbed.machine.targets.specs
-    testbed.start({spec.kind for spec in specs})
+    testbed.detection.start({spec.kind for spec in specs})
     found = (testbed.look_for(spec).target for spec in specs)
     return list(dict.fromkeys(target for target in found if target))
 
@@ -80,7 +101,7 @@ def device_enabled(target: Any) -> bool:
 
     It is given as a string, a dict, a Target, or any object with `.kind.name`.
     """
-    testbed = _session().read_machine(sys._getframe(1))
+    testbed = _answerer().read_machine(sys._getframe(1))
     asked = TargetSpec.parse(target, testbed.kinds)
     listed = [spec for spec in testbed.machine.targets.specs if spec.kind == asked.kind]
     for entry in listed or [TargetSpec(asked.kind)]:
@@ -94,6 +115,8 @@ def device_enabled(target: Any) -> bool:
 
 def torch_devices(*names: str) -> list[Any]:
     """Parameters such as "cpu" and "cuda", for `parametrize` or a fixture's `params=`."""
+    import pytest
+
     given = [required_text("a device's name", name).lower() for name in names]
     usual = [name for kind in BUILT_IN.values() if (name := kind.torch_name())]
     return [

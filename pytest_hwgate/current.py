@@ -1,14 +1,15 @@
-"""The session that `hw.meets` and its like answer for."""
+"""Who answers `hw.meets` and its like: the pytest session under way, or else this process."""
 
 from __future__ import annotations
 
 import sys
 import threading
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-# The pytest sessions under way in this process, the innermost last. Each is an `api.Session`.
-sessions: list[Any] = []
+# For each pytest session in this process, the innermost last: what gives its `api.Answerer`.
+sessions: list[Callable[[], Any]] = []
 # Tests may ask about the hardware from several threads.
 lock = threading.RLock()
 
@@ -16,9 +17,9 @@ lock = threading.RLock()
 _OUTSIDE_PYTEST = "pytest_hwgate.standalone"
 
 
-def session() -> Any:
+def answerer() -> Any:
     with lock:
-        return sessions[-1] if sessions else import_module(_OUTSIDE_PYTEST).session()
+        return sessions[-1]() if sessions else import_module(_OUTSIDE_PYTEST).answerer()
 
 
 def was_asked_outside_pytest() -> bool:

@@ -8,24 +8,15 @@ import sys
 import unittest
 from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from . import current
 from .errors import InputError
-from .requirements.logic import Requirement, as_requirement
-
-T = TypeVar("T")
+from .requirements.logic import Requirement
 
 
-def gate(requirement: Requirement | str, reason: str | None = None) -> Callable[[T], T]:
-    """Skips the function, method or class unless the requirement is met."""
-    as_requirement(requirement)
-
-    def decorate(subject: Any) -> Any:
-        own = (_MarkedGate if current.sessions else _JudgedGate)(requirement, reason)
-        return _gated(subject, own)
-
-    return decorate
+def apply_gate(subject: Any, requirement: Requirement | str, reason: str | None) -> Any:
+    return _gated(subject, (_MarkedGate if current.sessions else _JudgedGate)(requirement, reason))
 
 
 class _MarkedGate:
@@ -46,7 +37,7 @@ class _MarkedGate:
 
     def enforce(self, _args: tuple[Any, ...]) -> None:
         __tracebackhide__ = True
-        current.session().enforce_gate(self._mark.mark, self._requirement, self._reason)
+        current.answerer().enforce_gate(self._mark.mark, self._requirement, self._reason)
 
 
 class _JudgedGate:

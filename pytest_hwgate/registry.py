@@ -9,15 +9,20 @@ from typing import Any
 
 from .errors import InputError, unknown_name
 from .hardware.kind import COMMON_SCHEMA, Kind, Kinds, rotate_masks
-from .kinds.built_in import BUILT_IN
+from .kinds import BUILT_IN
+from .names import KINDS, MARKERS
+from .requirements.vocabulary import SOFTWARE_ATOMS
 
-# Taken by the other atoms and by markers of the form requires_<name>.
-_RESERVED_NAMES = (
-    *("gpu", "module", "nvcc", "executable", "env", "host", "hw"),
-    *("multi_gpu", "nvcc_version", "cuda_compute_version", "and", "or", "not"),
-    *("skip", "skipif", "xfail", "parametrize"),
-)
-_RESERVED_KEYS = ("kind", "index", "from_device", "identity", "mask", "rules")
+# A project that has its own kind or fact of such a name keeps it.
+_YIELDING_NAMES = ("mps", "accelerator", "torch_build")
+
+# Taken by the other atoms, by markers of the form requires_<name>, by the text form and by pytest.
+_RESERVED_NAMES = {
+    *SOFTWARE_ATOMS,
+    *(name.removeprefix("requires_") for name in MARKERS if name.startswith("requires_")),
+    *("and", "or", "not", "skip", "skipif", "xfail", "parametrize"),
+} - {*KINDS, *_YIELDING_NAMES}
+_RESERVED_KEYS = ("kind", "index", "from_device", "identity", "mask", "definition")
 
 
 class Registry:

@@ -22,6 +22,8 @@ JUDGING = ("targets", "framework", "as", "broken", "timeout")
 INHERITED_VARIABLE = "HWGATE_INHERITED"
 # Tells a pytest that a test starts that it runs under that test's device lease.
 LEASE_VARIABLE = "HWGATE_OUTER_LEASE"
+# Tells a worker that is not local to work out its own device list.
+SPREAD_VARIABLE = "HWGATE_SPREAD_TURN"
 _FLAG_WORDS = {
     **dict.fromkeys(["1", "true", "yes", "on"], True),
     **dict.fromkeys(["0", "false", "no", "off"], False),
@@ -157,6 +159,14 @@ class Settings:
 
     def flag(self, name: str) -> bool:
         return self.read(name, _flag, False)
+
+    def is_recording(self) -> bool:
+        return self.flag("report") or "json" in self.given
+
+    def needs_a_testbed(self) -> bool:
+        """Whether some setting is about the hardware, even for a suite with no gate."""
+        about_hardware = {"as", "fleet", "require", "targets", "framework", "covered_by"}
+        return self.is_recording() or not about_hardware.isdisjoint(self.given)
 
     def worker_memory(self) -> int | None:
         return self.read("worker_memory", _worker_memory, None)

@@ -1,4 +1,4 @@
-"""The session that answers outside pytest: in a script, under unittest, or in a test's child."""
+"""The answers outside pytest: in a script, under unittest, or in a test's child."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .settings import INHERITED_VARIABLE, Given, Settings, look_up
 from .testbed import Testbed
 
 
-class StandaloneSession:
+class StandaloneAnswerer:
     """Its settings are the HWGATE_ variables, and those of the pytest that began this process."""
 
     def __init__(self) -> None:
@@ -32,7 +32,9 @@ class StandaloneSession:
         atexit.register(self._testbed.detector.cancel_all_but)
 
     def judge(self, value: Requirement | str) -> Verdict:
-        return self._testbed.answer(self._testbed.requirement(value), self._testbed.evidence())
+        return self._testbed.answer(
+            self._testbed.vocabulary.requirement(value), self._testbed.evidence()
+        )
 
     def read_machine(self, _caller: FrameType) -> Testbed:
         _tell_pytest(None)
@@ -54,7 +56,7 @@ class StandaloneSession:
         self.require(value, reason, None)
 
 
-session = cache(StandaloneSession)
+answerer = cache(StandaloneAnswerer)
 
 
 class Judgement(NamedTuple):
@@ -75,7 +77,7 @@ class Judgement(NamedTuple):
 
 def judge_gate(requirement: Requirement | str, reason: str) -> Judgement:
     try:
-        verdict = session().judge(requirement)
+        verdict = answerer().judge(requirement)
     except (GateError, InputError) as fault:
         return Judgement(requirement, fault=fault)
     return Judgement(requirement, "" if verdict.status == "met" else verdict.reason(reason))

@@ -11,7 +11,7 @@ import pytest
 from drivers import gpu, need
 from records import entries, write_record
 
-from pytest_hwgate.reports.layout import Entry, Report, Table, section
+from pytest_hwgate.reports.layout import ListedTest, Report, Table, section
 from pytest_hwgate.reports.rendering import html
 
 
@@ -254,7 +254,7 @@ def test_allowed_gaps_look_different_from_failing_ones(browser, report):
 
 def test_neutral_section_is_neither_a_failing_nor_an_allowed_gap(project, browser):
     write_record(project, "a", {"t.py::test_x": ("skipped", "cuda")})
-    listed = [Entry(entries(project, "a.json")[0], "cuda", (), (False,))]
+    listed = [ListedTest(entries(project, "a.json")[0], "cuda", (), (False,))]
     sections = [section(look, listed, look) for look in ("failing", "allowed", "neutral")]
     table = Table("Figures", ["requirement", "a", "nowhere"], [], has_figures=True)
     path = project.write("out.html", html(Report("FAILED", False, (), sections, [table]), ()))

@@ -8,7 +8,7 @@ from drivers import H100, T4, need_linux
 from records import listed, nowhere, write_record
 
 from pytest_hwgate.reports.record import Record, Result
-from pytest_hwgate.reports.record import Test as Entry
+from pytest_hwgate.reports.record import Test as RecordedTest
 from pytest_hwgate.reports.record_writer import record_text
 
 
@@ -386,7 +386,7 @@ def test_simulated_job_does_not_reach_a_module(project):
 @pytest.mark.parametrize("order", [1, -1])
 def test_any_run_counts_where_a_test_has_several_entries(project, order):
     results = [Result("passed", "cuda"), Result("skipped", "cuda", "needs CUDA")][::order]
-    tests = [Entry("t::x", "t::x", result) for result in results]
+    tests = [RecordedTest("t::x", "t::x", result) for result in results]
     project.write("each.json", record_text(Record([], tests)))
     assert nowhere(project, "each") == set()
 

@@ -13,11 +13,13 @@ from pytest_hwgate.hardware.machine import Machine, Runtime
 from pytest_hwgate.hardware.target_list import TargetList
 from pytest_hwgate.profiles import load_profile
 from pytest_hwgate.requirements.logic import Cost
-from pytest_hwgate.requirements.text_form import parse, vocabulary
+from pytest_hwgate.requirements.text_form import parse
 from pytest_hwgate.requirements.verdict import Evidence, SoftwareChecks
+from pytest_hwgate.requirements.vocabulary import Vocabulary
 
 KINDS = hw.Registry().kinds
-NAMES = vocabulary(KINDS, {})
+NAMES = Vocabulary(KINDS, {}).atoms
+
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 
 filters = st.fixed_dictionaries(

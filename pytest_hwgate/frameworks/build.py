@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,22 +19,11 @@ class Build(NamedTuple):
     lacks: Mapping[str, str]
 
 
-def package_folders(name: str, *, namespace: bool = False) -> list[Path]:
-    """Where `import name` would find a package. A bare folder counts only as a `namespace`."""
-    try:
-        spec = find_spec(name)
-    except ValueError:  # A placeholder in sys.modules.
-        return []
-    if spec is None or not (spec.origin or namespace):
-        return []
-    return [Path(folder) for folder in spec.submodule_search_locations or ()]
-
-
-def version_constants(folders: list[Path]) -> dict[str, object]:
+def version_constants(folders: list[str]) -> dict[str, object]:
     """The names that a package's version.py sets once, unconditionally, to a constant."""
     for folder in folders:
         try:
-            module = ast.parse((folder / "version.py").read_bytes())
+            module = ast.parse(Path(folder, "version.py").read_bytes())
         except (OSError, SyntaxError, ValueError):
             continue
         assignments = Counter(

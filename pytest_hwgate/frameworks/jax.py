@@ -7,7 +7,8 @@ import pkgutil
 import re
 from importlib.metadata import entry_points
 
-from .build import Build, package_folders, version_constants
+from ..packages import package_folders
+from .build import Build, version_constants
 
 _GPUS = {"cuda": "CUDA", "rocm": "ROCm"}
 _PLATFORMS = {"cpu", *_GPUS, "tpu"}
@@ -25,7 +26,7 @@ def read_build() -> Build | None:
 
     plugins = _plugins()
     # Before there were plugins, jaxlib itself was built for a GPU.
-    plugins |= {kind for kind in _GPUS if (jaxlib[0] / kind).is_dir()}
+    plugins |= {kind for kind in _GPUS if os.path.isdir(os.path.join(jaxlib[0], kind))}
     lacks = {}
     # A plugin that we do not know could drive anything.
     if all(any(kind in plugin for kind in (*_GPUS, "tpu")) for plugin in plugins):
@@ -48,7 +49,7 @@ def read_build() -> Build | None:
 
 
 def _plugins() -> set[str]:
-    namespace = [str(folder) for folder in package_folders("jax_plugins", namespace=True)]
+    namespace = package_folders("jax_plugins", namespace=True)
     by_path = os.environ.get("PJRT_NAMES_AND_LIBRARY_PATHS", "").split(",")
     return {
         *(module.name for module in pkgutil.iter_modules(namespace)),

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from .build import Build, package_folders, version_constants
+from ..packages import package_folders
+from .build import Build, version_constants
 
 # By kind, its name in torch.version and in a sentence. No file says whether MPS is built in.
 _TOOLKITS = {"cuda": ("cuda", "CUDA"), "rocm": ("hip", "ROCm"), "xpu": ("xpu", "XPU")}

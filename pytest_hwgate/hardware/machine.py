@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, get_args
@@ -34,18 +35,24 @@ class Runtime(NamedTuple):
             raise InputError(f"the devices of {kind} must be a list of objects, not {listed!r}")
         if bool(listed) != (state == "available"):
             raise InputError(f"{kind} is {state}, yet has {len(listed)} devices")
-        rules = kinds.get(kind) or Kind(kind, kind, "")
-        schema = rules.schema() if kind in kinds else None
+        definition = kinds.get(kind) or Kind(kind, kind, "")
+        schema = definition.schema() if kind in kinds else None
         devices = []
         for index, attrs in enumerate(map(dict, listed)):
             identity, mask = attrs.pop("identity", None), attrs.pop("mask", None)
-            device = Target.from_attrs(rules, index, check_attrs(rules, attrs, schema))
+            device = Target.from_attrs(definition, index, check_attrs(definition, attrs, schema))
             devices.append(replace(device, identity=identity, mask=mask and tuple(mask)))
         return cls(kind, state, tuple(devices), str(data.get("detail") or ""))
 
     def to_data(self) -> dict[str, Any]:
         devices = [device.to_data() for device in self.devices]
         return {"state": self.state, "detail": self.detail, "devices": devices}
+
+    def in_brief(self) -> str:
+        """Its models, or else its state. The same for any order of the same cards."""
+        devices = sorted(Counter(device.describe() for device in self.devices).items())
+        names = [name if count == 1 else f"{count} x {name}" for name, count in devices]
+        return ", ".join(names) or self.state
 
     def describe_count(self) -> str:
         count = f"{self.kind} has {counted(len(self.devices), 'device')}"

@@ -18,7 +18,7 @@ class Placement(NamedTuple):
     """It travels in a variable, so that it also holds in the processes that a test starts."""
 
     variables: Mapping[str, str] = {}
-    # For each kind, the `labels` of the devices that the user's own masks left, in their order.
+    # For each kind, the `identifiers` of the devices that the user's masks left, in their order.
     orders: Mapping[str, Sequence[Sequence[str | None]]] = {}
     unlike: bool = False  # The workers see different models first, or different numbers of them.
     problem: str | None = None
@@ -35,7 +35,7 @@ class Placement(NamedTuple):
         return [name for name, value in self.variables.items() if environ.get(name) != value]
 
 
-def labels(device: Target) -> tuple[str | None, str | None]:
+def identifiers(device: Target) -> tuple[str | None, str | None]:
     """Two ways to know a device again under another mask."""
     return device.identity, device.mask and device.mask[1]
 
@@ -51,7 +51,7 @@ def with_listed_indices(runtime: Runtime, environ: Mapping[str, str]) -> Runtime
     listed = {both[which]: index for index, both in enumerate(order)}
     devices = []
     for device in runtime.devices:
-        index = listed.get(labels(device)[which], len(order) + device.index)
+        index = listed.get(identifiers(device)[which], len(order) + device.index)
         devices.append(replace(device, index_shift=index - device.index))
     hidden = len(order) - len(devices)
     detail = f"--hw-spread hides {counted(hidden, 'other')} from this worker" if hidden > 0 else ""

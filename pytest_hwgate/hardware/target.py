@@ -37,17 +37,19 @@ class Target:
     identity: str | None = field(default=None, compare=False)
     mask: Mask | None = field(default=None, compare=False)
     index_shift: int = field(default=0, compare=False)  # See `listed_index`.
-    rules: Kind = field(default=Kind("", "", ""), compare=False)
+    definition: Kind = field(default=Kind("", "", ""), compare=False)
 
     @classmethod
     def from_device(cls, device: str | Mapping[str, Any]) -> Target:
         """The device that "opencl", "opencl:1" or a config from `to_config` stands for."""
-        target: Target = current.session().read_machine(sys._getframe(1)).find_target(device)
+        target: Target = current.answerer().read_machine(sys._getframe(1)).find_target(device)
         return target
 
     @classmethod
     def from_attrs(cls, kind: Kind, index: int, attrs: Mapping[str, Any]) -> Target:
-        return cls(kind.name, index, rules=kind).with_attrs({**attrs, **kind.derived_attrs(attrs)})
+        return cls(kind.name, index, definition=kind).with_attrs(
+            {**attrs, **kind.derived_attrs(attrs)}
+        )
 
     def with_attrs(self, attrs: Mapping[str, Any]) -> Target:
         named = {key: value for key, value in attrs.items() if key in _NAMED}
@@ -88,11 +90,11 @@ class Target:
 
     def has_feature(self, feature: str) -> bool | None:
         """Whether the device has the feature under any spelling; None if it does not say."""
-        spell = self.rules.feature_name
+        spell = self.definition.feature_name
         name, attrs = spell(feature), self.attrs
-        if (known := self.rules.known_features(attrs).get(name)) is not None:
+        if (known := self.definition.known_features(attrs).get(name)) is not None:
             return known
-        if self.features is None or not self.rules.may_report(name):
+        if self.features is None or not self.definition.may_report(name):
             return None
         if name in map(spell, self.features):
             return True
@@ -102,7 +104,7 @@ class Target:
     def platform_names(self) -> list[str]:
         """What its platform is called, in lower case; nothing if it has none."""
         platform = self.attrs.get("platform")
-        names = (platform, self.rules.platform_aliases.get(platform or ""))
+        names = (platform, self.definition.platform_aliases.get(platform or ""))
         return [name.lower() for name in names if name]
 
     def opencl_device(self) -> Any:
@@ -116,7 +118,7 @@ class Target:
     @property
     def torch_device(self) -> str:
         """What `torch.device` calls this device."""
-        spelling = self.rules.frameworks.get("torch")
+        spelling = self.definition.frameworks.get("torch")
         if spelling is None:
             raise WrongKindError(
                 f"{self} is not a PyTorch device; with hwgate_framework = torch, "
@@ -132,10 +134,10 @@ class Target:
 
     def _open(self, library: str, what: str) -> Any:
         self._check_real()
-        if library not in self.rules.openers:
+        if library not in self.definition.openers:
             raise WrongKindError(f"{self} is not {what}")
         try:
-            opened, name = self.rules.openers[library](self.attrs)
+            opened, name = self.definition.openers[library](self.attrs)
             if name.strip() == self.name:
                 return opened
         except IndexError:

@@ -69,7 +69,7 @@ class TargetSpec(NamedTuple):
     def shape(self, device: Target) -> Target:
         """The Target that a test receives: given values, then the device's, then defaults."""
         own = device.attrs
-        defaults = device.rules.defaults
+        defaults = device.definition.defaults
         unreported = {key: value for key, value in defaults.items() if own.get(key) is None}
         return device.with_attrs({**unreported, **dict(self.given)})
 
@@ -117,7 +117,7 @@ def parse_targets(text: str, kinds: Kinds, lenient: bool = False) -> tuple[Targe
 
 
 def _configs(text: str) -> Iterator[Mapping[str, Any]]:
-    """Entries are `kind`, `kind:index`, `kind:name` or JSON. What lies between separates."""
+    """CollectedTests are `kind`, `kind:index`, `kind:name` or JSON. What lies between separates."""
     position = 0
     while entry := _ENTRY.search(text, position):
         position = entry.end()
@@ -136,7 +136,7 @@ def _configs(text: str) -> Iterator[Mapping[str, Any]]:
             raise InputError(f"in {entry[0]!r}, a whole number or a name must follow the colon")
 
 
-def labels(specs: Iterable[TargetSpec]) -> dict[TargetSpec, str]:
+def case_ids(specs: Iterable[TargetSpec]) -> dict[TargetSpec, str]:
     """Test ids. Given values appear only where they must, to tell two targets apart."""
     short = {spec: str(spec) for spec in specs}
     uses = Counter(short.values())

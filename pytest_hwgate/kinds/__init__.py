@@ -1,5 +1,8 @@
-"""The built-in kinds, a module each. Their names are here, so that markers need not load them."""
+"""The built-in kinds, a module each."""
 
-# Reports and `target` cases follow this order.
-NAMES = ("cpu", "cuda", "rocm", "xpu", "tpu", "opencl", "vulkan", "metal", "webgpu")
-MARKER_NAMES = (*NAMES[1:], "mps")
+from importlib import import_module
+
+from ..hardware.kind import Kinds
+from ..names import KINDS
+
+BUILT_IN = Kinds((name, import_module(f".{name}", __package__).KIND) for name in KINDS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -14,7 +15,15 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from ..errors import InputError
-from ..settings import SETTINGS, Settings, look_up, nearest_setting
+from ..settings import (
+    INHERITED_VARIABLE,
+    JUDGING,
+    SETTINGS,
+    Settings,
+    look_up,
+    nearest_setting,
+    variable_of,
+)
 from .pytest_internals import ini_as_written
 
 if TYPE_CHECKING:
@@ -42,7 +51,7 @@ def add_options(parser: pytest.Parser) -> None:
 
 
 def check_ini_keys(config: pytest.Config) -> None:
-    """pytest only warns of a key that it does not know, and a misspelt guard guards nothing."""
+    """Refuses a misspelt key of ours, of which pytest would only warn."""
     for key in ini_as_written(config):
         if ours := re.match("(pytest[_-])?hw[_-]?gate[_-]|hw-", key, re.I):
             name = key[ours.end() :].lower().replace("-", "_")
@@ -87,7 +96,7 @@ class Configuration:
         return self._registry
 
     def call_register_hooks(self) -> Registry | None:
-        """Gives the registry, if any plugin has such a hook."""
+        """Calls each `pytest_hwgate_register`. Gives the registry, if there was such a hook."""
         if not self._called:
             return None
         try:
@@ -97,8 +106,51 @@ class Configuration:
             raise InputError(f"pytest_hwgate_register: {error}") from None
 
     def missed_plugins(self) -> set[str]:
-        """Those that register names, and were loaded after this was read."""
+        """The plugins that register names, and were loaded after this was read."""
         return {impl.plugin_name for impl in self._hook.get_hookimpls()} - self._called
+
+
+def check_combination(config: pytest.Config, settings: Settings) -> None:
+    if settings.given and not is_worker(config):
+        _check_path_options(config)
+    modes = [settings.given[name] for name in ("as", "fleet", "require") if name in settings.given]
+    if len(modes) > 1:
+        raise InputError(
+            f"{modes[0].source} cannot be combined with {modes[1].source}: "
+            "a run is of this machine, of one profile, or of a fleet"
+        )
+    spreads = settings.flag("spread")
+    if settings.worker_memory() and config.getoption("hw_worker_memory") and not spreads:
+        raise InputError("--hw-worker-memory counts the workers of --hw-spread; add that too")
+
+
+def refuse_settings_that_came_too_late(settings: Settings) -> None:
+    """Refuses what a conftest could not see when it called `hw.meets` before loading us."""
+    for name, given in settings.given.items():
+        if name in (*JUDGING, "fleet") and given.source != variable_of(name):
+            raise InputError(
+                f"{given.source} came too late for a conftest that asked about the hardware "
+                "before pytest_plugins loaded the plugin; add `-p hwgate` to addopts"
+            )
+
+
+def hand_settings_to_children(config: pytest.Config, settings: Settings) -> None:
+    inherited = {name: settings.given[name] for name in JUDGING if name in settings.given}
+    if inherited or INHERITED_VARIABLE in os.environ:
+        folder = str(config.invocation_params.dir)
+        set_for_the_session(config, INHERITED_VARIABLE, json.dumps([folder, inherited]))
+
+
+def set_for_the_session(config: pytest.Config, variable: str, value: str) -> None:
+    patch = pytest.MonkeyPatch()
+    patch.setenv(variable, value)
+    config.add_cleanup(patch.undo)
+
+
+def is_preview(config: pytest.Config, settings: Settings) -> bool:
+    """Whether tests are only listed, for a machine that is not this one."""
+    is_listing = "as" in settings.given and config.getoption("collectonly", False)
+    return bool(is_listing) or "fleet" in settings.given
 
 
 def is_worker(config: pytest.Config) -> bool:
@@ -123,7 +175,12 @@ def usage_errors() -> Iterator[None]:
 _INI_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py")
 
 
-def check_path_options(config: pytest.Config) -> None:
+def _check_path_options(config: pytest.Config) -> None:
+    """Refuses `--hw-json PATH`, without "=", where pytest would take PATH for a test path.
+
+    pytest looks for its ini file before it knows our options. If PATH exists by then, the search
+    starts from there, and the project's settings can be lost without a word.
+    """
     if config.getoption("inifilename"):
         return
     start = config.invocation_params.dir

@@ -10,7 +10,10 @@ import pytest
 
 
 def parametrized_names(metafunc: pytest.Metafunc) -> Container[str]:
-    """Also drops from `fixturenames` what only a parametrized name asked for, as pytest will."""
+    """The names that are parametrized so far.
+
+    Also drops from `fixturenames` what only a parametrized name asked for, as pytest will.
+    """
     if not metafunc._calls:
         return ()
     metafunc.definition._fixtureinfo.prune_dependency_tree()
@@ -23,12 +26,12 @@ def parameter_ids(item: pytest.Item) -> Sequence[str]:
 
 
 def fixtures_used(item: pytest.Item) -> Sequence[str]:
-    """Unlike the item's own list, with those that it has asked for at run time."""
+    """The names of the test's fixtures, with those that it has asked for at run time."""
     return getattr(getattr(item, "_request", None) or item, "fixturenames", ())
 
 
 def read_xfail_marks_again(item: pytest.Item) -> None:
-    """pytest reads them at set-up, just before the gates have their turn."""
+    """Has pytest read the xfail marks, which it did just before the gates had their turn."""
     if skipping := item.config.pluginmanager.get_plugin("skipping"):
         skipping.pytest_runtest_setup(item)
 

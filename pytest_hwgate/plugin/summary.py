@@ -32,7 +32,7 @@ class Summary:
         return [f"hwgate: simulated as {self.simulated!r}; {warning}"]
 
     def lines(self, reports: Mapping[str, Sequence[Any]]) -> list[str]:
-        """The reports are by outcome. They may come from workers or from forked tests."""
+        """The summary, from the reports by outcome, which may come from workers or forks."""
         skipped, errors, failures = (
             [report for report in reports.get(outcome, ()) if hasattr(report, "hwgate_gated")]
             for outcome in ("skipped", "error", "failed")
@@ -58,12 +58,14 @@ class Summary:
         return lines
 
 
-def add_properties(config: pytest.Config, devices: Mapping[str, str], profile: str | None) -> None:
+def add_junit_properties(
+    config: pytest.Config, devices: Mapping[str, str], profile: str | None
+) -> None:
     if writer := junit_writer(config):
         for name, value in {**({"simulated": profile} if profile else {}), **devices}.items():
             writer.add_global_property(f"hwgate.{name}", value)
 
 
-def report_error(config: pytest.Config, name: str, message: str) -> None:
+def report_junit_error(config: pytest.Config, name: str, message: str) -> None:
     if writer := junit_writer(config):
         writer.pytest_collectreport(pytest.CollectReport(name, "failed", message, []))

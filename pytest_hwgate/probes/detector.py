@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from ..errors import InputError
-from ..hardware.kind import Kind, Kinds
-from ..hardware.machine import Runtime
+from ..hardware.kind import HOST, Kind, Kinds
+from ..hardware.machine import Machine, Runtime
 from ..hardware.placement import with_listed_indices
 from ..hardware.target import Target
 from .runner import ProbeRun
@@ -117,6 +117,46 @@ class Detector:
             self._runs[key] = elsewhere or ProbeRun(
                 kind.probe, kind.probe_arguments(), environ, self.timeout
             )
+
+
+class Detection:
+    """Drives the probes for one machine: which to start, and under which variables."""
+
+    def __init__(self, detector: Detector, machine: Callable[[], Machine]) -> None:
+        self._detector, self._machine = detector, machine
+
+    def start(self, kinds: Iterable[str]) -> None:
+        """Begins these probes side by side, without waiting."""
+        machine = self._machine()
+        for kind in () if machine.simulated else sorted(kinds):
+            if kind == HOST or kind not in machine.build_lacks:
+                self._detector.start(*self.probe_of(kind))
+
+    def start_all(self) -> None:
+        self.start({HOST, *self._machine().targets.kinds})
+
+    def runtime(self, name: str, changes: Mapping[str, str | None] | None = None) -> Runtime:
+        """Waits for the kind's probe. In `changes`, None unsets a variable."""
+        kind, environ = self.probe_of(name)
+        if changes:
+            merged = {**environ, **changes}
+            environ = {key: value for key, value in merged.items() if value is not None}
+        return self._detector.runtime(kind, environ)
+
+    def probe_of(self, kind: str) -> tuple[Kind, Mapping[str, str]]:
+        machine = self._machine()
+        is_listed = machine.targets.source is not None and kind in machine.targets.kinds
+        is_expected = is_listed or kind in machine.build_toolkits
+        return machine.kinds[kind], self._detector.environ(is_expected)
+
+    def variables_that_count(self, names: Collection[str]) -> set[str]:
+        kinds = self._machine().kinds.values()
+        return {name for kind in kinds for name in variables_of(kind, names)}
+
+    def freeze_environment(self, environ: dict[str, str]) -> None:
+        """From now on a changed variable does not count, and no superseded probe runs on."""
+        self._detector.freeze(environ)
+        self._detector.cancel_all_but(map(self.probe_of, self._machine().kinds))
 
 
 def _key(kind: Kind, environ: Mapping[str, str]) -> object:

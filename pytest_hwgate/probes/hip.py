@@ -7,8 +7,9 @@ import os
 import struct
 import sys
 
+from ..packages import package_folders
 from . import Absent, Broken
-from .native import load_first, package_folders, text
+from .native import load_first, text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ def _places() -> dict[str, str | None]:
         ("torch", "PyTorch's wheel", "lib"),
         ("_rocm_sdk_core", "the rocm-sdk-core wheel", subfolder),
     ]:
-        if found := package_folders(package):
+        if found := package_folders(package, namespace=True):
             places[place] = os.path.join(found[0], folder)
     places["Python's environment"] = os.path.join(sys.prefix, subfolder)
     places["the library path"] = None

@@ -6,10 +6,11 @@ import ctypes
 import struct
 
 from . import Broken
-from .native import lock_identity, text, vendor_name
+from .native import fetch_all, lock_identity, text, vendor_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from .native import Device
@@ -46,13 +47,13 @@ def _gpu(loader: ctypes.CDLL, device: ctypes.c_void_p) -> Device | None:
     def read(function: str, layout: tuple[int, str]) -> Any:
         buffer = _blank(layout)
         _check(function, getattr(loader, function)(device, buffer))
-        return _fields(layout, buffer)[0]
+        return _fields(layout, buffer)
 
     def read_extension(layout: tuple[int, str]) -> int:
         """0 from a driver that is older than the extension."""
         buffer = _blank(layout)
         chain = _blank(_DEVICE, following=ctypes.addressof(buffer))
-        return 0 if loader.zeDeviceGetProperties(device, chain) else _fields(layout, buffer)[0][0]
+        return 0 if loader.zeDeviceGetProperties(device, chain) else _fields(layout, buffer)[0]
 
     properties = read("zeDeviceGetProperties", _DEVICE)
     device_type, vendor, _, flags, *_ = properties
@@ -82,39 +83,38 @@ def _gpu(loader: ctypes.CDLL, device: ctypes.c_void_p) -> Device | None:
 
 
 def _memory(loader: ctypes.CDLL, device: ctypes.c_void_p) -> int:
-    count = ctypes.c_uint32()
-    query = loader.zeDeviceGetMemoryProperties
-    _check(query.__name__, query(device, ctypes.byref(count), None))
-    banks = _blank(_MEMORY, count.value)
-    _check(query.__name__, query(device, ctypes.byref(count), banks))
-    return sum(size for *_, size, _ in _fields(_MEMORY, banks))
+    number, fields = _MEMORY
+    ask = _asker(loader, "zeDeviceGetMemoryProperties", device)
+    banks = fetch_all(ask, _HEADER + fields, struct.pack(_HEADER, number, 0))
+    return sum(size for *_, size, _ in banks)
 
 
 def _pci_address(loader: ctypes.CDLL, device: ctypes.c_void_p) -> bytes:
     """Empty where the loader or the driver does not have the call."""
     buffer = _blank(_PCI)
     query = getattr(loader, "zeDevicePciGetPropertiesExt", None)
-    return bytes(_fields(_PCI, buffer)[0][0]) if query and query(device, buffer) == 0 else b""
+    return bytes(_fields(_PCI, buffer)[0]) if query and query(device, buffer) == 0 else b""
 
 
 def _handles(loader: ctypes.CDLL, function: str, *owner: object) -> list[ctypes.c_void_p]:
-    count = ctypes.c_uint32()
-    _check(function, getattr(loader, function)(*owner, ctypes.byref(count), None))
-    handles = (ctypes.c_void_p * count.value)()
-    if count.value:
-        _check(function, getattr(loader, function)(*owner, ctypes.byref(count), handles))
-    return [ctypes.c_void_p(handle) for handle in handles[: count.value]]
+    found = fetch_all(_asker(loader, function, *owner), "P")
+    return [ctypes.c_void_p(handle) for (handle,) in found]
 
 
-def _blank(layout: tuple[int, str], count: int = 1, following: int = 0) -> Any:
-    """Structures for the driver to fill in."""
+def _asker(loader: ctypes.CDLL, function: str, *owner: object) -> Callable[[Any, Any], None]:
+    query = getattr(loader, function)
+    return lambda count, into: _check(function, query(*owner, ctypes.byref(count), into))
+
+
+def _blank(layout: tuple[int, str], following: int = 0) -> Any:
+    """A structure for the driver to fill in."""
     number, fields = layout
-    one = struct.pack(_HEADER, number, following).ljust(struct.calcsize(_HEADER + fields), b"\0")
-    return ctypes.create_string_buffer(one * count, len(one) * count)
+    size = struct.calcsize(_HEADER + fields)
+    return ctypes.create_string_buffer(struct.pack(_HEADER, number, following), size)
 
 
-def _fields(layout: tuple[int, str], buffer: Any) -> list[Any]:
-    return [fields[2:] for fields in struct.iter_unpack(_HEADER + layout[1], buffer.raw)]
+def _fields(layout: tuple[int, str], buffer: Any) -> Any:
+    return struct.unpack(_HEADER + layout[1], buffer.raw)[2:]
 
 
 def _check(function: str, code: int) -> None:

@@ -13,6 +13,7 @@ from . import Broken, Hidden
 
 TYPE_CHECKING = False  # Importing typing would add a third to a probe's start-up.
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     Device = dict[str, Any]
@@ -56,14 +57,6 @@ def _is_not_installed(name: str, error: str) -> bool:
     if cause == "file too short":
         return os.path.getsize(culprit) == 0
     return "No such file" in cause or "wrong ELF class" in cause
-
-
-def package_folders(name: str) -> list[str]:
-    """Where a package is, without importing it."""
-    from importlib.util import find_spec  # Most probes never get here.
-
-    spec = find_spec(name)
-    return list(spec.submodule_search_locations or ()) if spec else []
 
 
 def vendor_name(pci_id: int | None, text: str) -> str | None:
@@ -143,6 +136,21 @@ def open_error(path: str) -> OSError | None:
     except OSError as error:
         return error
     return None
+
+
+def fetch_all(
+    ask: Callable[[Any, Any], object], layout: str, blank: bytes = b""
+) -> list[tuple[Any, ...]]:
+    """For an API that is called once for the count, and again to fill in that many entries.
+
+    `ask` takes the count, a `c_uint32`, and the buffer or None. Each entry starts as `blank`.
+    """
+    count, size = ctypes.c_uint32(), struct.calcsize(layout)
+    ask(count, None)
+    entries = ctypes.create_string_buffer(blank.ljust(size, b"\0") * count.value)
+    if count.value:
+        ask(count, entries)
+    return list(struct.iter_unpack(layout, entries.raw[: size * count.value]))
 
 
 def structure(layout: str, *values: int) -> ctypes.Array[ctypes.c_char]:

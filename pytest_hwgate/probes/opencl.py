@@ -10,6 +10,7 @@ import sys
 from . import Absent, Broken, nvml
 from .native import (
     device_type,
+    fetch_all,
     gpus_first,
     lock_identity,
     text,
@@ -126,13 +127,14 @@ def _describe(loader: ctypes.CDLL, device: ctypes.c_void_p) -> Device:
 
 
 def _handles(function: Any, nothing: int, *owner: object) -> list[ctypes.c_void_p]:
-    count = ctypes.c_uint32()
-    code = function(*owner, 0, None, ctypes.byref(count))
-    if code == nothing or code == count.value == 0:
-        return []
-    handles = (ctypes.c_void_p * count.value)()
-    _check(function, code or function(*owner, count, handles, None))
-    return list(map(ctypes.c_void_p, handles))
+    def ask(count: ctypes.c_uint32, into: object) -> None:
+        code = function(*owner, count.value, into, ctypes.byref(count))
+        if code == nothing:
+            count.value = 0
+        else:
+            _check(function, code)
+
+    return [ctypes.c_void_p(handle) for (handle,) in fetch_all(ask, "P")]
 
 
 def _info(function: Any, handle: ctypes.c_void_p, query: int) -> bytes:

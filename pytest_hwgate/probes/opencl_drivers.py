@@ -8,8 +8,9 @@ import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from ..packages import package_folders
 from . import Broken
-from .native import load_library, package_folders
+from .native import load_library
 
 _SYSTEM_LOADERS = {
     "win32": "OpenCL.dll",

@@ -11,6 +11,7 @@ import sys
 from . import Absent, Broken, nvml
 from .native import (
     device_type,
+    fetch_all,
     gpus_first,
     load_first,
     load_library,
@@ -106,12 +107,9 @@ def _check(function: Any, code: int) -> None:
 
 
 def _enumerate(function: Any, layout: str, *args: Any) -> list[tuple[Any, ...]]:
-    count = ctypes.c_uint32()
-    _check(function, function(*args, ctypes.byref(count), None))
-    size = struct.calcsize(layout)
-    entries = ctypes.create_string_buffer(size * count.value)
-    _check(function, function(*args, ctypes.byref(count), entries))
-    return list(struct.iter_unpack(layout, entries.raw[: size * count.value]))
+    return fetch_all(
+        lambda count, into: _check(function, function(*args, ctypes.byref(count), into)), layout
+    )
 
 
 def _extensions(function: Any, *args: Any) -> list[str]:

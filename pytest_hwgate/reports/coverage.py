@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from .record import BODY_RAN, Record, Result, Test
 
 # "stood in for": another case of the same test ran, on a device that will do as well.
-Status = Literal["ran", "stood in for", "unjudged", "allowed", "nowhere"]
+Standing = Literal["ran", "stood in for", "unjudged", "allowed", "nowhere"]
 
 
 class Job(NamedTuple):
@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
     test: Test
     history: History
-    status: Status
+    status: Standing
 
 
 class Policy(NamedTuple):
@@ -65,7 +65,7 @@ class Coverage:
         flawed = any(job.flaw for job in self.jobs)
         return not flawed and not self.with_status("nowhere")
 
-    def with_status(self, *statuses: Status) -> list[Row]:
+    def with_status(self, *statuses: Standing) -> list[Row]:
         return [row for row in self.rows if row.status in statuses]
 
     def _add(self, record: Record) -> None:
@@ -182,7 +182,7 @@ def _matching(globs: dict[str, str], texts: Iterable[str]) -> list[str]:
     return [name for name, glob in globs.items() if any(fnmatchcase(one, glob) for one in texts)]
 
 
-def _status(history: History, family: Sequence[History]) -> Status:
+def _status(history: History, family: Sequence[History]) -> Standing:
     if history.runs:
         unmet = history.unmet and history.unmet.difference(*(case.met for case in family))
         return "nowhere" if unmet else "ran"

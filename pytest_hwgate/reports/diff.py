@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..text import counted
-from .layout import Entry, Reason, Report, section, tally
+from .layout import ListedTest, Reason, Report, section, tally
 from .record import Record, Result, Test
 
 _ABSENT = "absent"
@@ -15,15 +15,15 @@ _ABSENT = "absent"
 def diff_report(before: Record, after: Record) -> Report:
     old, new = _by_id(before), _by_id(after)
     version = min(before.version, after.version)
-    changed: list[Entry] = []
-    went: list[Entry] = []
-    came: list[Entry] = []
+    changed: list[ListedTest] = []
+    went: list[ListedTest] = []
+    came: list[ListedTest] = []
     for nodeid in {**old, **new}:
         runs = old.get(nodeid, []), new.get(nodeid, [])
         was, now = (_fates(own, version) for own in runs)
         if was != now:
             reasons = (*_reasons(before, runs[0]), *_reasons(after, runs[1]))
-            entry = Entry((runs[0] or runs[1])[0], f"{was} -> {now}", reasons)
+            entry = ListedTest((runs[0] or runs[1])[0], f"{was} -> {now}", reasons)
             (changed if all(runs) else went if runs[0] else came).append(entry)
     titles = ("Changed outcome", f"Only in {before.name}", f"Only in {after.name}")
     groups = list(zip(titles, ("changed", "went", "came"), (changed, went, came), strict=True))

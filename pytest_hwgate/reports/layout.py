@@ -22,7 +22,7 @@ class Reason(NamedTuple):
     why: str = ""
 
 
-class Entry(NamedTuple):
+class ListedTest(NamedTuple):
     """A test that a report lists. It goes under a heading for its `subject`."""
 
     test: Test
@@ -35,7 +35,7 @@ class Function(NamedTuple):
     """One line of a report: the listed cases of a test function."""
 
     name: str
-    cases: Sequence[Entry]
+    cases: Sequence[ListedTest]
 
     @property
     def label(self) -> str:
@@ -96,16 +96,16 @@ class Limits(NamedTuple):
 _MOST_SUBJECTS = 3
 
 
-def tally(entries: Iterable[Entry]) -> str:
+def tally(entries: Iterable[ListedTest]) -> str:
     """Such as "3 tests and 1 module"."""
     kinds = Counter(entry.test.result.collector for entry in entries)
     counts = ((kinds[False], "test"), (kinds[True], "module"))
     return " and ".join(counted(count, noun) for count, noun in counts if count)
 
 
-def section(name: str, entries: Sequence[Entry], look: Look = "neutral") -> Section:
+def section(name: str, entries: Sequence[ListedTest], look: Look = "neutral") -> Section:
     """Each function is in one block, and the largest block comes first."""
-    cases: dict[str, list[Entry]] = defaultdict(list)
+    cases: dict[str, list[ListedTest]] = defaultdict(list)
     for entry in entries:
         cases[entry.test.function].append(entry)
     alike: dict[object, list[Function]] = defaultdict(list)
@@ -116,7 +116,7 @@ def section(name: str, entries: Sequence[Entry], look: Look = "neutral") -> Sect
     return Section(name, tally(entries), list(map(_block, ordered)), look)
 
 
-def _cases(functions: Iterable[Function]) -> list[Entry]:
+def _cases(functions: Iterable[Function]) -> list[ListedTest]:
     return [case for function in functions for case in function.cases]
 
 

@@ -53,7 +53,7 @@ def hardware_summary(machines: Sequence[RecordedMachine]) -> str:
     for kind in dict.fromkeys(kind for machine in machines for kind in machine.runtimes):
         views: dict[str, list[str]] = defaultdict(list)
         for runtimes, workers in _by_worker(machines):
-            views[in_brief(runtimes[kind]) if kind in runtimes else "absent"] += workers
+            views[runtimes[kind].in_brief() if kind in runtimes else "absent"] += workers
         texts = [
             f"{view} on {', '.join(workers)}" if workers and len(views) > 1 else view
             for view, workers in views.items()
@@ -65,13 +65,6 @@ def hardware_summary(machines: Sequence[RecordedMachine]) -> str:
 
 def _by_worker(machines: Sequence[RecordedMachine]) -> list[RecordedMachine]:
     return sorted(machines, key=lambda machine: machine.workers)
-
-
-def in_brief(runtime: Runtime) -> str:
-    """The same for workers that see the same cards in another order."""
-    devices = sorted(Counter(device.describe() for device in runtime.devices).items())
-    names = [name if count == 1 else f"{count} x {name}" for name, count in devices]
-    return ", ".join(names) or runtime.state
 
 
 _MOST_REASONS = 3

@@ -7,18 +7,18 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from ..text import counted
-from .coverage import Coverage, History, Job, Row, Status
-from .layout import Entry, Look, Reason, Report, Section, Table, reason_lines, section, tally
+from .coverage import Coverage, History, Job, Row, Standing
+from .layout import ListedTest, Look, Reason, Report, Section, Table, reason_lines, section, tally
 from .machines import hardware_summary
 from .record import Result
 
 _NO_GATE = "(no gate of its own)"
-_LOOKS: dict[Status, Look] = {"nowhere": "failing", "allowed": "allowed", "unjudged": "neutral"}
+_LOOKS: dict[Standing, Look] = {"nowhere": "failing", "allowed": "allowed", "unjudged": "neutral"}
 
 
 def coverage_report(coverage: Coverage, notes: Sequence[str] = ()) -> Report:
     verb = "would run" if coverage.planned else "ran"
-    titles: dict[Status, str] = {
+    titles: dict[Standing, str] = {
         "nowhere": f"{verb.capitalize()} on no machine",
         "allowed": "Known gaps, allowed by --allow",
         "unjudged": "Not judged",
@@ -39,7 +39,7 @@ def covered_section(coverage: Coverage) -> list[Section]:
     return [section("Covered", entries, "passing")] if entries else []
 
 
-def _verdict(coverage: Coverage, listed: dict[Status, list[Entry]], verb: str) -> str:
+def _verdict(coverage: Coverage, listed: dict[Standing, list[ListedTest]], verb: str) -> str:
     tests = [row for row in coverage.rows if not row.test.result.collector]
     all_gated = all(row.history.requirement for row in tests)
     total = counted(len(tests), "gated test" if all_gated else "checked test")
@@ -89,7 +89,7 @@ def _no_gaps(coverage: Coverage) -> Iterator[str]:
         yield from (f"  {line}" for line in reason_lines(reasons))
 
 
-def _entries(coverage: Coverage, *statuses: Status) -> list[Entry]:
+def _entries(coverage: Coverage, *statuses: Standing) -> list[ListedTest]:
     @cache
     def reasons(history: History, is_collector: bool) -> tuple[Reason, ...]:
         results = zip(coverage.jobs, history.results, strict=True)
@@ -100,7 +100,7 @@ def _entries(coverage: Coverage, *statuses: Status) -> list[Entry]:
         return tuple(_ran(coverage, history, own) if own else None for own in history.results)
 
     return [
-        Entry(test, _subject(history), reasons(history, test.result.collector), ran(history))
+        ListedTest(test, _subject(history), reasons(history, test.result.collector), ran(history))
         for test, history, _ in coverage.with_status(*statuses)
     ]
 

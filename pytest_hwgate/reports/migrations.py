@@ -66,11 +66,10 @@ def _from_format_1(data: dict[str, Any]) -> dict[str, Any]:
 @cache
 def _canonical(requirement: str) -> str:
     """So that it shares a row with its equivalents. Format 1 has it as it was written."""
-    from ..registry import Registry
-    from ..requirements.text_form import parse, vocabulary
+    from ..kinds import BUILT_IN
+    from ..requirements.vocabulary import Vocabulary
 
-    registry = Registry()
     try:
-        return str(parse(requirement, vocabulary(registry.kinds, registry.facts)).canonical())
+        return str(Vocabulary(BUILT_IN, {}).requirement(requirement).canonical())
     except InputError:  # It is empty, or holds a where= or a name that the project registered.
         return requirement

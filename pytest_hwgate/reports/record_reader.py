@@ -146,7 +146,7 @@ def _tests(entries: Any, results: _Table) -> list[Test]:
 
 
 class _Table(dict[int, Any]):
-    """Entries by their number. Unlike a list, it refuses a negative one."""
+    """CollectedTests by their number. Unlike a list, it refuses a negative one."""
 
     def __init__(self, name: str, entries: Sequence[object]) -> None:
         super().__init__(enumerate(entries))

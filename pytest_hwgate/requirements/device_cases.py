@@ -24,7 +24,7 @@ class DeviceCase:
     specs: tuple[TargetSpec, ...] = ()  # Alternatives: PyTorch's "cuda" is CUDA or ROCm.
     entry: str = ""  # The entry of the target list that it came from.
     named: bool = False  # The project named that entry, so it needs a run of its own.
-    steers: bool = True  # The gates choose among the kind's devices.
+    gates_pick_device: bool = True  # The gates choose among the kind's devices.
     framework: str | None = None  # The one whose build must be able to use the device.
     mistake: str = ""
 
@@ -50,7 +50,9 @@ class DeviceCase:
         if not self.specs:
             return Verdict("unmet", "another target", (f"its markers leave out {self.id}",))
         evidence = evidence._replace(machine=self.machine_in(evidence))
-        return either(judge_target(spec, requirement, evidence, self.steers) for spec in self.specs)
+        return either(
+            judge_target(spec, requirement, evidence, self.gates_pick_device) for spec in self.specs
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,7 +72,7 @@ class OnTargets(Wrapper):
 
 
 def judge_target(
-    spec: TargetSpec, requirement: Requirement, evidence: Evidence, steers: bool = True
+    spec: TargetSpec, requirement: Requirement, evidence: Evidence, gates_pick_device: bool = True
 ) -> Verdict:
     """Binds the first device of the entry that meets the requirement."""
     if spec.kind in evidence.assumed_kinds:
@@ -90,9 +92,9 @@ def judge_target(
         return Verdict("unmet", str(spec), (f"{found}, none so named" if spec.picked else found,))
     arch = dict(spec.given).get("arch")
     failed = {}
-    for device in devices if steers else devices[:1]:
+    for device in devices if gates_pick_device else devices[:1]:
         target = spec.shape(device)
-        if arch and device.rules.archs.runs(device.attrs, arch) is False:
+        if arch and device.definition.archs.runs(device.attrs, arch) is False:
             verdict = Verdict("unmet", f"{label} {arch}", (f"{device} is {device.describe()}",))
         else:
             verdict = requirement.judge(evidence.on(device, target))
@@ -128,6 +130,16 @@ def _in_case(kind: str | None, kinds: Kinds) -> Assumption:
         return True if atom.is_plain() and atom.kind == kind else None
 
     return assumption
+
+
+def kinds_to_probe(requirement: Requirement, machine: Machine, in_case: bool = False) -> set[str]:
+    """In a device case, the device atoms speak of that case's own device."""
+    return {
+        kind
+        for atom, negated in requirement.atoms()
+        if not (in_case and isinstance(atom, DeviceAtom))
+        for kind in atom.kinds_to_probe(machine, negated)
+    }
 
 
 def device_atoms(requirement: Requirement) -> Sequence[DeviceAtom]:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from .. import current
 from ..errors import DriverError, InputError, unknown_name
 from ..hardware.kind import HOST, Kind, Kinds, NoArchGates
 from ..hardware.machine import Machine
 from ..hardware.target import Target
-from ..kinds.built_in import BUILT_IN
+from ..kinds import BUILT_IN
 from . import arguments
 from .filters import FILTERS, Filters, Finding, at_least
 from .logic import Atom, Cost, either
@@ -31,7 +30,7 @@ class DeviceAtom(Atom):
     """
 
     kind: str
-    rules: Kind = field(hash=False)  # For its arguments. A device is judged by its own.
+    definition: Kind = field(hash=False)  # For its arguments. A device is judged by its own.
     archs: tuple[str, ...] = ()
     count: int = 1
     filters: tuple[tuple[str, Any], ...] = ()
@@ -52,20 +51,20 @@ class DeviceAtom(Atom):
             for key, rule in FILTERS.items()
             if given.get(key) is not None
         }
-        if "platform" in checked and "platform" not in self.rules.keys:
+        if "platform" in checked and "platform" not in self.definition.keys:
             raise InputError(f"{self.kind} has no platforms, so it takes no platform=")
         for feature in checked.get("supports", ()):
             self.check_feature(feature)
         return replace(
             self,
-            archs=self.rules.archs.patterns(self.kind, archs),
+            archs=self.definition.archs.patterns(self.kind, archs),
             count=arguments.whole_number("count=", count),
             filters=tuple(checked.items()),
         )
 
     def check_feature(self, feature: str) -> None:
-        if not self.rules.may_report(feature):
-            raise unknown_name(f"{self.kind} feature", feature, self.rules.features or ())
+        if not self.definition.may_report(feature):
+            raise unknown_name(f"{self.kind} feature", feature, self.definition.features or ())
 
     def for_kinds(self, kinds: Kinds) -> DeviceAtom:
         """The atom in a session, whose conftest may have put its own kind under this name."""
@@ -102,7 +101,9 @@ class DeviceAtom(Atom):
     def need(self, evidence: Evidence) -> str:
         subject = self.subject(evidence.machine)
         if self.archs:
-            subject += f"{' of' if self.count > 1 else ''} {self.rules.archs.describe(self.archs)}"
+            subject += (
+                f"{' of' if self.count > 1 else ''} {self.definition.archs.describe(self.archs)}"
+            )
         filters = " and ".join(FILTERS[key].need(value) for key, value in self.filters)
         return f"{subject} with {filters}" if filters else subject
 
@@ -159,7 +160,7 @@ class DeviceAtom(Atom):
 
     def findings(self, device: Target, evidence: Evidence) -> Iterator[Finding]:
         if self.archs:
-            matches = device.rules.archs.matches(device.attrs, self.archs)
+            matches = device.definition.archs.matches(device.attrs, self.archs)
             yield matches, "and does not report its architecture" if matches is None else ""
         for key, value in self.filters:
             yield FILTERS[key].judge(device, value)
@@ -180,22 +181,25 @@ class DeviceAtom(Atom):
         return (f"{others[0]}, {others[0].describe()},{more} would do: {how}",)
 
 
+@dataclass(frozen=True, repr=False)
 class AnyKind(DeviceAtom):
     """A device of one of several kinds."""
 
+    known_kinds: Callable[[], Kinds] = field(default=Kinds, compare=False)
+
     @classmethod
-    def named(cls, name: str, label: str) -> DeviceAtom:
-        return cls.of(Kind(name, label, "", archs=NoArchGates()))
+    def named(cls, name: str, label: str, known_kinds: Callable[[], Kinds]) -> DeviceAtom:
+        return cls(name, Kind(name, label, "", archs=NoArchGates()), known_kinds=known_kinds)
 
     def check_feature(self, feature: str) -> None:
         """Against every kind that is known by now, a conftest's included."""
-        kinds: Kinds = current.sessions[-1].testbed().kinds if current.sessions else BUILT_IN
+        kinds = self.known_kinds()
         if any(kind.features is None for kind in kinds.values() if kind.name not in BUILT_IN):
             return
         known = tuple(
             dict.fromkeys(name for kind in kinds.values() for name in kind.features or ())
         )
-        if not self.rules._replace(features=known).may_report(feature):
+        if not self.definition._replace(features=known).may_report(feature):
             raise unknown_name(f"{self.kind} feature", feature, known)
 
     def for_kinds(self, kinds: Kinds) -> DeviceAtom:
@@ -205,7 +209,7 @@ class AnyKind(DeviceAtom):
         return True
 
     def subject(self, machine: Machine) -> str:
-        label = self.rules.label
+        label = self.definition.label
         article = "an" if label.startswith("a") else "a"
         return f"{article} {label}" if self.count == 1 else f"{self.count} {label}s"
 
@@ -246,7 +250,7 @@ class AnyAccelerator(AnyKind):
         return kinds if negated or not listed else listed
 
     def findings(self, device: Target, evidence: Evidence) -> Iterator[Finding]:
-        if not _is_driven(device.rules, evidence.machine):
+        if not _is_driven(device.definition, evidence.machine):
             yield False, f"which {evidence.machine.framework} does not drive"
         yield device.type not in ("cpu", "virtual"), f"of type {device.type}"
         yield from super().findings(device, evidence)

@@ -10,13 +10,11 @@ from itertools import accumulate
 from typing import Any
 
 from ..errors import InputError, unknown_name
-from ..hardware.kind import Kinds
 from ..text import required_text
 from .logic import Requirement, all_of, any_of
-from .software import Fact, fact
-from .vocabulary import by_name
+from .software import Fact
 
-Vocabulary = Mapping[str, Callable[..., Requirement]]
+Atoms = Mapping[str, Callable[..., Requirement]]
 
 LONGEST = 10_000
 DEEPEST = 50
@@ -25,12 +23,7 @@ _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _TOO_DEEP = f"the requirement is nested deeper than {DEEPEST} levels"
 
 
-def vocabulary(kinds: Kinds, facts: Mapping[str, Callable[[], Any]]) -> Vocabulary:
-    named_facts = {name: Fact(name, fact(function).function) for name, function in facts.items()}
-    return {**by_name(kinds), **named_facts}
-
-
-def parse(text: str, names: Vocabulary) -> Requirement:
+def parse(text: str, atoms: Atoms) -> Requirement:
     if len(text) > LONGEST:
         raise InputError(f"the requirement has {len(text):,} characters; the limit is {LONGEST:,}")
     if not text.strip():
@@ -56,19 +49,19 @@ def parse(text: str, names: Vocabulary) -> Requirement:
             f"cannot read the requirement {line!r}: {getattr(error, 'msg', error)} at column "
             f"{column}; a valid one is \"cuda('>=9.0', count=2) | rocm\""
         ) from None
-    return _build(tree, names, line, 0)
+    return _build(tree, atoms, line, 0)
 
 
-def _build(node: ast.expr, names: Vocabulary, line: str, depth: int) -> Requirement:
+def _build(node: ast.expr, atoms: Atoms, line: str, depth: int) -> Requirement:
     if depth > DEEPEST:
         raise InputError(_TOO_DEEP)
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert | ast.Not):
-        return ~_build(node.operand, names, line, depth + 1)
+        return ~_build(node.operand, atoms, line, depth + 1)
     if isinstance(node, ast.BinOp | ast.BoolOp) and isinstance(
         node.op, ast.BitAnd | ast.BitOr | ast.And | ast.Or
     ):
         combine = all_of if isinstance(node.op, ast.BitAnd | ast.And) else any_of
-        return combine([_build(part, names, line, depth + 1) for part in _operands(node)])
+        return combine([_build(part, atoms, line, depth + 1) for part in _operands(node)])
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
     match call.func:
         case ast.Name(id=spelled) | ast.Attribute(value=ast.Name(id="hw"), attr=spelled):
@@ -78,16 +71,16 @@ def _build(node: ast.expr, names: Vocabulary, line: str, depth: int) -> Requirem
                 f"{ast.get_source_segment(line, node)!r} is not a requirement; "
                 "write names and calls, such as cuda('>=9.0'), joined by &, | and ~"
             )
-    name = spelled if spelled in names else spelled.lower()
-    if name not in names:
-        raise unknown_name("requirement", spelled, names)
-    if isinstance(names[name], Fact) and (call.args or call.keywords):
+    name = spelled if spelled in atoms else spelled.lower()
+    if name not in atoms:
+        raise unknown_name("requirement", spelled, atoms)
+    if isinstance(atoms[name], Fact) and (call.args or call.keywords):
         raise InputError(f"the fact {name} takes no arguments")
     args = [_literal(arg, line) for arg in call.args]
     keywords = {(word.arg or "**").lower(): _literal(word.value, line) for word in call.keywords}
     if len(keywords) < len(call.keywords):
         raise InputError(f"{name} is given the same argument twice")
-    return names[name](*args, **keywords)
+    return atoms[name](*args, **keywords)
 
 
 def _operands(node: ast.BinOp | ast.BoolOp) -> list[ast.expr]:

@@ -90,8 +90,8 @@ def _version(command: list[str], timeout: float) -> str | None:
         raise GateError(f"{program} does not run: {error}") from None
     version = re.search(r"release (\d+\.\d+)(?:, V(\d+(?:\.\d+)+))?", run.stdout)
     if run.returncode or (not version and Path(command[0]).stem.lower() == "nvcc"):
-        said = (run.stderr or run.stdout).strip()
-        raise GateError(f"{program} gave no version (exit code {run.returncode}): {said}")
+        printed = (run.stderr or run.stdout).strip()
+        raise GateError(f"{program} gave no version (exit code {run.returncode}): {printed}")
     return (version[2] or version[1]) if version else None
 
 

@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
         """Of several that are not met, the one in most doubt decides."""
         return ("unmet", "unreported", "broken").index(self.status)
 
-    def essence(self) -> object:
+    def status_and_models(self) -> object:
         """Equal for two machines that meet a requirement with the same models, or both fail it."""
         return self.status == "met", [device.describe() for device in self.devices]
 

@@ -1,16 +1,18 @@
-"""The built-in atoms, under the names that `hw.` and the text form share."""
+"""The atoms, under the names that `hw.` and the text form share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Generic, ParamSpec, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
+from typing import Any, Generic, ParamSpec, TypeVar
 
 from ..hardware.kind import Kinds
-from ..kinds.built_in import BUILT_IN
-from . import arguments, modules, software, toolkits
-from . import host as _host
+from ..hardware.target_list import TargetSpec, parse_targets
+from . import arguments, host, modules, software, toolkits
 from .devices import AnyAccelerator, AnyGpu, DeviceAtom
-from .logic import Requirement
+from .logic import Atom, Requirement, Text, as_requirement
+from .software import Fact, fact
+from .text_form import parse
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,24 +33,57 @@ class Maker(Generic[P, R]):
         return f"hw.{self._function.__name__} without its arguments"
 
 
-gpu = AnyGpu.named("gpu", "GPU")
-accelerator = AnyAccelerator.named("accelerator", "accelerator")
-module = Maker(modules.module)
-nvcc = Maker(toolkits.nvcc)
-torch_build = Maker(toolkits.torch_build)
-executable = Maker(software.executable)
-env = Maker(software.env)
-host = Maker(_host.host)
+SOFTWARE_ATOMS: dict[str, Maker[..., Requirement]] = {
+    "module": Maker(modules.module),
+    "nvcc": Maker(toolkits.nvcc),
+    "torch_build": Maker(toolkits.torch_build),
+    "executable": Maker(software.executable),
+    "env": Maker(software.env),
+    "host": Maker(host.host),
+}
 
 
-def by_name(kinds: Kinds) -> dict[str, Callable[..., Requirement]]:
-    others = {
-        name: atom for name, atom in globals().items() if isinstance(atom, Maker | DeviceAtom)
-    }
+def atoms_by_name(
+    kinds: Kinds, known_kinds: Callable[[], Kinds]
+) -> dict[str, Callable[..., Requirement]]:
+    """`known_kinds` gives those whose features `gpu` and `accelerator` may ask for."""
     devices = {
         name: DeviceAtom.of(kind) for kind in kinds.values() for name in (kind.name, *kind.aliases)
     }
-    return {**others, **devices}
+    return {
+        "gpu": AnyGpu.named("gpu", "GPU", known_kinds),
+        "accelerator": AnyAccelerator.named("accelerator", "accelerator", known_kinds),
+        **SOFTWARE_ATOMS,
+        **devices,
+    }
 
 
-BUILT_IN_ATOMS = by_name(BUILT_IN)
+class Vocabulary:
+    """Reads requirements and targets by the names that a session knows."""
+
+    def __init__(self, kinds: Kinds, facts: Mapping[str, Callable[..., Any]]) -> None:
+        self.kinds = kinds
+        self.atoms = atoms_by_name(kinds, partial(Kinds, kinds))
+        self.atoms |= {name: Fact(name, fact(check).function) for name, check in facts.items()}
+        self._parse = cache(lambda text: parse(text, self.atoms).replace_atoms(self._read_atom))
+
+    def requirement(self, value: object) -> Requirement:
+        """From a requirement or its text, with every name checked against the registered ones."""
+        return as_requirement(value).replace_atoms(self._read_atom)
+
+    def _read_atom(self, atom: Atom) -> Requirement:
+        if isinstance(atom, Text):
+            return self._parse(atom.text)
+        return atom.for_kinds(self.kinds) if isinstance(atom, DeviceAtom) else atom
+
+    def read_targets(self, entries: Iterable[object]) -> list[TargetSpec]:
+        """From lists in text, configs and Targets, however they are nested."""
+        specs: list[TargetSpec] = []
+        for entry in entries:
+            if isinstance(entry, str):
+                specs += parse_targets(entry, self.kinds)
+            elif isinstance(entry, list | tuple):
+                specs += self.read_targets(entry)
+            else:
+                specs.append(TargetSpec.parse(entry, self.kinds))
+        return specs

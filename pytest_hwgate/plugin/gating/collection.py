@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import pytest
 
+from ...names import TARGET_FIXTURES
+from ..options import is_preview
 from ..pytest_internals import around_selection, parametrized_names, raised_in_collection
-from ..session import Session
-from .fixtures import TARGET_FIXTURES
+from ..session import CollectionState, Gates, LazyTestbed
+from ..summary import Summary
 from .marker_names import marks_named
-from .notes import NOTES, Notes
+from .notes import NOTES, Notebook, Notes
 from .report_labels import reason_of, saved_reason
 
 if TYPE_CHECKING:
@@ -25,43 +27,54 @@ _RESULTS_OF_A_CHECK = (int, str, tuple, type(None))
 class Collection:
     """The collection hooks. Nothing here decides a test's outcome; set-up does."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._deselects = (
-            session.settings.flag("deselect") and "fleet" not in session.settings.given
-        )
-        lists_only = session.config.getoption("collectonly")
-        self._probes = not lists_only or session.is_recording() or self._deselects
+    def __init__(
+        self,
+        config: pytest.Config,
+        testbed: LazyTestbed,
+        gates: Gates,
+        notebook: Notebook,
+        collection: CollectionState,
+        summary: Summary,
+        start_leases: Callable[[], object],
+    ) -> None:
+        self._config, self._testbed, self._gates, self._notebook = config, testbed, gates, notebook
+        self._collection, self._summary, self._start_leases = collection, summary, start_leases
+        settings = self._settings = testbed.configuration.settings
+        self._deselects = settings.flag("deselect") and "fleet" not in settings.given
+        lists_only = config.getoption("collectonly")
+        self._probes = not lists_only or settings.is_recording() or self._deselects
         self._kinds_of: dict[Needs, set[str]] = {}
         self._started: set[str] = set()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Generator[None, object, object]:
-        self._session.markers.leave_declared_to_the_project()
+        self._gates.markers.leave_declared_to_the_project()
         return (yield)
 
     def pytest_plugin_registered(self) -> None:
-        """A conftest that is loaded during collection may declare markers too."""
-        self._session.markers.leave_declared_to_the_project()
+        """Gives up the markers that a newly loaded conftest declares."""
+        self._gates.markers.leave_declared_to_the_project()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        if isinstance(collector, pytest.Module):
+            self._notebook.test_files[collector.path] = collector.nodeid
         notes = collector.stash[NOTES] = Notes()
-        with self._session.notebook.turned_to(notes):
+        with self._notebook.turned_to(notes):
             report = yield
         if report.passed:
             return report
         raised = raised_in_collection(report)
         if raised is not None and hasattr(raised, "hwgate_query"):
-            self._session.notebook.skip_was_reported(raised)
+            self._notebook.skip_was_reported(raised)
             vars(report)["hwgate_gated"] = True
-        elif notes.queries and report.failed and self._session.is_preview():
+        elif notes.queries and report.failed and is_preview(self._config, self._settings):
             # Its imports may well need the hardware that this machine lacks.
             report.longrepr, report.outcome = (str(collector.path), 0, reason_of(report)), "skipped"
         vars(report)["hwgate_reason"] = saved_reason(report, raised)
-        self._session.uncollected.append((collector, report))
+        self._collection.uncollected.append((collector, report))
         return report
 
     def pytest_pycollect_makeitem(
@@ -70,18 +83,18 @@ class Collection:
         if isinstance(obj, _RESULTS_OF_A_CHECK) and collector.funcnamefilter(name):
             from .lost_tests import check_not_lost
 
-            check_not_lost(collector, name, self._session.markers.gates)
+            check_not_lost(collector, name, self._gates.markers.gates)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> Generator[None, object, object]:
         result = yield  # First, since the project may parametrize these names itself.
-        for name, proof in TARGET_FIXTURES.items():
-            if proof in metafunc.fixturenames:
-                reader, taken = self._session.reader(), parametrized_names(metafunc)
-                if proof in metafunc.fixturenames and name not in taken:
+        for name, companion in TARGET_FIXTURES.items():
+            if companion in metafunc.fixturenames:
+                reader, taken = self._gates.reader(), parametrized_names(metafunc)
+                if companion in metafunc.fixturenames and name not in taken:
                     _add_marks_of_gates(metafunc.definition)
                     cases = reader.cases_of(metafunc.definition, name)
-                    listed = self._session.testbed().machine.targets.kinds
+                    listed = self._testbed().machine.targets.kinds
                     self._start({kind for case in cases for kind in case.kinds() if kind in listed})
                     ids = [case.id for case in cases]
                     metafunc.parametrize(name, cases, indirect=True, ids=ids)
@@ -95,8 +108,7 @@ class Collection:
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None, object, object]:
-        assert self._session.configuration
-        for late in sorted(self._session.configuration.missed_plugins()):
+        for late in sorted(self._testbed.configuration.missed_plugins()):
             raise pytest.UsageError(
                 f"{late} implements pytest_hwgate_register, but was loaded after the session "
                 f"began; move the hook to {config.rootpath / 'conftest.py'}, or to a plugin"
@@ -106,7 +118,7 @@ class Collection:
                 result = yield
         else:
             result = yield
-        self._session.freeze_environment()
+        self._testbed.end_collection()
         if self._deselects:
             self._deselect(items)
         return result
@@ -114,21 +126,19 @@ class Collection:
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_finish(self, session: pytest.Session) -> Generator[None, object, object]:
         # This hook also runs after an interrupt, when nothing may be waited for.
-        if self._session.environ is not None:
+        if self._collection.has_ended:
             selected = self._follow_all(session.items)
             self._wait_for_probes(selected)
             # The first test reads for itself.
             self._read_free_memory(selected - set(map(self._follow, session.items[:1])))
             if any(needs.exclusive for needs in selected):
-                from ..modes.leases import Leases
-
-                Leases.of(self._session)
+                self._start_leases()
             self._name_the_projects_markers(session.items)
         return (yield)
 
     def _follow(self, item: pytest.Item) -> Needs | None:
         """Brings the test's implied marks up to date, and starts its probes."""
-        needs = self._session.needs_of(item)
+        needs = self._gates.needs_of(item)
         implied, before = needs.implied_marks if needs else (), item.stash.get(_IMPLIED, ())
         if implied is not before:
             if before:
@@ -138,74 +148,71 @@ class Collection:
                 item.add_marker(decorator)
             item.stash[_IMPLIED] = implied
         if needs and needs not in self._kinds_of:
-            self._kinds_of[needs] = needs.kinds_to_probe(self._session.testbed())
+            self._kinds_of[needs] = needs.kinds_to_probe(self._testbed())
             self._start(self._kinds_of[needs])
         return needs
 
     def _start(self, kinds: set[str]) -> None:
         if self._probes:
-            self._session.testbed().start(kinds - self._started)
+            self._testbed().detection.start(kinds - self._started)
             self._started |= kinds
 
     def _follow_all(self, items: Iterable[pytest.Item]) -> set[Needs]:
         return set(filter(None, map(self._follow, items)))
 
     def _wait_for_probes(self, selected: Iterable[Needs]) -> None:
-        """Waiting here keeps probes from running beside the tests, and lets tests fork."""
+        """Waits for the selected tests' probes, so that none runs beside a test or a fork."""
         kinds = {kind for needs in selected for kind in self._kinds_of[needs]}
-        if kinds and self._probes and not self._session.testbed().machine.simulated:
-            testbed = self._session.testbed()
-            testbed.start(kinds)  # Again, if a mask has changed since.
+        if kinds and self._probes and not self._testbed().machine.simulated:
+            testbed = self._testbed()
+            testbed.detection.start(kinds)  # Again, if a mask has changed since.
             runtimes = map(testbed.machine.runtime_even_if_unlisted, kinds)
-            self._session.summary.broken |= {one.kind for one in runtimes if one.state == "broken"}
+            self._summary.broken |= {one.kind for one in runtimes if one.state == "broken"}
 
     def _read_free_memory(self, selected: Iterable[Needs]) -> None:
-        """Before any test has taken some, to know later what the devices had."""
+        """Reads what the devices have before any test has taken some."""
         readers = [needs for needs in selected if needs.reads_free_memory()]
-        if readers and not self._session.config.getoption("collectonly"):
-            evidence = self._session.testbed().evidence()._replace(software=None)
+        if readers and not self._config.getoption("collectonly"):
+            evidence = self._testbed().evidence()._replace(software=None)
             for needs in readers:
                 needs.decide(evidence)
 
     def _deselect(self, items: list[pytest.Item]) -> None:
         selected = self._follow_all(items)
         self._wait_for_probes(selected)
-        evidence = self._session.testbed().evidence().devices_only()
+        evidence = self._testbed().evidence().devices_only()
         ruled_out = {needs for needs in selected if needs.is_ruled_out(evidence)}
-        dropped = [item for item in items if self._session.needs_of(item) in ruled_out]
+        dropped = [item for item in items if self._gates.needs_of(item) in ruled_out]
         if dropped:
             gone = set(map(id, dropped))
             items[:] = [item for item in items if id(item) not in gone]
-            self._session.summary.deselected.update(item.nodeid for item in dropped)
-            self._session.config.hook.pytest_deselected(items=dropped)
+            self._summary.deselected.update(item.nodeid for item in dropped)
+            self._config.hook.pytest_deselected(items=dropped)
 
     def _name_the_projects_markers(self, items: Sequence[pytest.Item]) -> None:
-        """Only in a suite that has asked for us, which may think that these are gates."""
-        theirs = self._session.markers.theirs
+        """Tells a suite that uses us which of its markers are its own, and so no gates."""
+        theirs = self._gates.markers.theirs
         if theirs and self._suite_knows_us(items):
             used = {mark.name for item in items for mark in marks_named(theirs, item)}
-            self._session.summary.notices += [
+            self._summary.notices += [
                 f"hwgate: {name} is not a gate here, since the project declares that marker "
                 "itself; delete the declaration, or list it in hwgate_ignore_markers"
                 for name in sorted(used)
             ]
 
     def _suite_knows_us(self, items: Sequence[pytest.Item]) -> bool:
-        session, package = self._session, sys.modules["pytest_hwgate"]
-        if (
-            session.in_use
-            or session.settings.given
-            or "pytest_hwgate.requirements.logic" in sys.modules
-        ):
+        knows_a_name = "pytest_hwgate.requirements.logic" in sys.modules
+        if self._gates.in_use or self._settings.given or knows_a_name:
             return True
+        package = sys.modules["pytest_hwgate"]
         modules = {getattr(item, "module", None) for item in items}
-        modules.update(session.config.pluginmanager.get_plugins())
+        modules.update(self._config.pluginmanager.get_plugins())
         names = (value for module in modules for value in getattr(module, "__dict__", {}).values())
         return any(value is package for value in names)
 
 
 def _add_marks_of_gates(item: pytest.Item) -> None:
-    """Those that `hw.gate` has left on the test's function."""
+    """Gives the test the marks that `hw.gate` has left on its function."""
     if isinstance(item, pytest.Function):
         for mark in getattr(item.obj, "__dict__", {}).get("hwgate_marks", ()):
             item.add_marker(mark)

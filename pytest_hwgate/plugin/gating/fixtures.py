@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, NoReturn
 
 import pytest
 
-from ..session import SESSION
+from ... import current
+from ...names import TARGET_FIXTURES
+from ..session import TESTBED
 from .notes import NOTES
 
 if TYPE_CHECKING:
@@ -33,17 +35,18 @@ def session_target(request: pytest.FixtureRequest, _hwgate_session_target: None)
 
     if not hasattr(request, "param"):
         _refuse("session_target")
-    testbed = request.config.stash[SESSION].testbed()
-    case = case_of(request.param, testbed, steers=False)
+    testbed = request.config.stash[TESTBED]()
+    case = case_of(request.param, testbed, gates_pick_device=False)
     chosen = case.judge(NO_REQUIREMENT, testbed.evidence()).target
     assert chosen, "the test's set-up has found this device"
     return chosen
 
 
 @pytest.fixture(scope="session")
-def hardware(pytestconfig: pytest.Config) -> Machine:
+def hardware() -> Machine:
     """This machine's runtimes and devices."""
-    return pytestconfig.stash[SESSION].read_machine(None).machine
+    machine: Machine = current.answerer().read_machine(None).machine
+    return machine
 
 
 def _refuse(fixture: str) -> NoReturn:
@@ -54,8 +57,8 @@ def _refuse(fixture: str) -> NoReturn:
     )
 
 
-def register_fixtures(plugins: pytest.PytestPluginManager) -> None:
-    """The later plugin's fixture wins, so ours must leave out what an earlier one defines."""
+def fixtures_to_register(plugins: pytest.PytestPluginManager) -> ModuleType:
+    """A plugin with our fixtures, less those of an earlier plugin, which ours would override."""
     taken = {
         getattr(member, "name", key)
         for name, plugin in plugins.list_name_plugin()
@@ -65,12 +68,8 @@ def register_fixtures(plugins: pytest.PytestPluginManager) -> None:
         if type(member) is type(target)
     }
     ours = {"target": target, "session_target": session_target, "hardware": hardware}
-    for proof in TARGET_FIXTURES.values():
-        ours[proof] = pytest.fixture(name=proof, scope="session")(lambda: None)
+    for companion in TARGET_FIXTURES.values():
+        ours[companion] = pytest.fixture(name=companion, scope="session")(lambda: None)
     holder = ModuleType(__name__)
     vars(holder).update({name: fixture for name, fixture in ours.items() if name not in taken})
-    plugins.register(holder, "hwgate-fixtures")
-
-
-# Each asks for a second fixture. A test that has that one takes ours, and not a project's own.
-TARGET_FIXTURES = {"target": "_hwgate_target", "session_target": "_hwgate_session_target"}
+    return holder

@@ -14,7 +14,7 @@ import pytest
 def check_not_lost(
     collector: pytest.Module | pytest.Class, name: str, markers: Container[str]
 ) -> None:
-    """For a name like a test's, whose value is not a function."""
+    """Raises if one of our marks has turned the test of this name into a plain value."""
     source = collector.path.read_bytes() if collector.path.suffix == ".py" else b""
     if f"def {name}(".encode() not in source:
         return

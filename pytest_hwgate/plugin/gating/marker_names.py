@@ -7,25 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ... import kinds
 from ...errors import unknown_name
+from ...names import KINDS, MARKERS, UNMISTAKABLE_MARKERS
 from ...settings import Settings
 
 if TYPE_CHECKING:
     from ...registry import Registry
 
-# No project that has not heard of us would choose these.
-_ALWAYS_OURS = ("requires_hw", "xfail_hw", "hw_exclusive", "hw_torch_device")
-# The other methods of `Markers`, and the atoms other than kinds that have a marker.
-_GATES = (
-    *("requires_cuda_compute_version", "requires_multi_gpu", "requires_nvcc_version"),
-    *("parametrize_targets", "exclude_targets", "known_failing_targets"),
-    *("requires_gpu", "requires_accelerator", "requires_module"),
-)
-
 
 class MarkerNames:
-    """A gating marker that the project declares itself is the project's, and we do not read it."""
+    """The marker names that we read and add. One that the project declares is its own."""
 
     def __init__(
         self, config: pytest.Config, settings: Settings, registry: Registry | None
@@ -33,11 +24,11 @@ class MarkerNames:
         """There is a registry if the project has added kinds or facts."""
         self._config = config
         added = [f"requires_{name}" for name in registry.added] if registry else []
-        gates = {*_ALWAYS_OURS, *_GATES, *(f"requires_{n}" for n in kinds.MARKER_NAMES), *added}
-        implied = {"gpu", *(registry.kinds if registry else kinds.NAMES)}
+        gates = {*MARKERS, *added}
+        implied = {"gpu", *(registry.kinds if registry else KINDS)}
         known = gates | implied
         ignored: set[str] = settings.read("ignore_markers", lambda text: _read(text, known), set())
-        self._always_ours = {*_ALWAYS_OURS, *added}
+        self._always_ours = {*UNMISTAKABLE_MARKERS, *added}
         self._our_lines: set[str] = set()
         self.gates = gates - ignored
         self.implied = implied - ignored
@@ -57,7 +48,7 @@ class MarkerNames:
 
 
 def marks_named(names: Container[str], node: Any) -> list[pytest.Mark]:
-    """Closest first, as `iter_markers` gives them, but several times faster."""
+    """The node's marks of these names, closest first. Several times faster than `iter_markers`."""
     marks = []
     while node is not None:
         for mark in node.own_markers:

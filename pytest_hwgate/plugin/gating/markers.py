@@ -17,6 +17,7 @@ from ...requirements.arguments import flag, whole_number
 from ...requirements.devices import DeviceAtom
 from ...requirements.logic import Requirement
 from ...requirements.software import Fact
+from ...requirements.vocabulary import Vocabulary
 from ...testbed import Testbed
 from ...text import required_text
 
@@ -27,9 +28,8 @@ class Markers:
     Each kind and fact also has a marker, which takes the arguments of its atom.
     """
 
-    def __init__(self, testbed: Testbed) -> None:
-        self._testbed = testbed
-        self._atoms = testbed.names
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary, self._atoms = vocabulary, vocabulary.atoms
         self.requirements: list[Requirement] = []
         self.xfails: list[tuple[Requirement, pytest.MarkDecorator]] = []
         self.failing_kinds: list[tuple[set[str], pytest.MarkDecorator]] = []
@@ -52,7 +52,7 @@ class Markers:
 
     def requires_hw(self, requirement: Requirement | str) -> Requirement:
         """needs any requirement, as an object or as text"""
-        return self._testbed.requirement(requirement)
+        return self._vocabulary.requirement(requirement)
 
     def requires_cuda_compute_version(
         self, major_version: int | str, minor_version: int = 0, exact: bool = False
@@ -83,14 +83,14 @@ class Markers:
         run: bool = True,
     ) -> tuple[Requirement, pytest.MarkDecorator]:
         """is expected to fail where the requirement is met"""
-        condition = self._testbed.requirement(requirement)
+        condition = self._vocabulary.requirement(requirement)
         text = f"fails on {condition}" if reason is None else required_text("reason=", reason)
         strict, run = flag("strict=", strict), flag("run=", run)
         return condition, pytest.mark.xfail(reason=text, strict=strict, raises=raises, run=run)
 
     def parametrize_targets(self, *targets: object, each_device: bool = False) -> None:
         """runs on these targets"""
-        self.targets += self._testbed.read_targets(targets)
+        self.targets += self._vocabulary.read_targets(targets)
         self.each_device |= flag("each_device=", each_device)
 
     def exclude_targets(self, *kinds: object) -> None:
@@ -111,7 +111,7 @@ class Markers:
         self.torch_devices.append((required_text("the device", name), named))
 
     def _kinds(self, entries: tuple[object, ...]) -> set[str]:
-        specs = self._testbed.read_targets(entries)
+        specs = self._vocabulary.read_targets(entries)
         if not specs or any(spec.names_a_device() or spec.given for spec in specs):
             raise InputError(f"it takes one or more kinds, such as 'opencl'; got {list(entries)}")
         return {spec.kind for spec in specs}
@@ -140,7 +140,7 @@ def describe(testbed: Testbed, name: str) -> str:
     if name in (*testbed.kinds, "gpu"):
         need = testbed.kinds[name].label if name in testbed.kinds else "a GPU"
         return f"{name}: cannot run without {need} (added by hwgate)"
-    function = Markers(testbed).function_of(name)
+    function = Markers(testbed.vocabulary).function_of(name)
     if isinstance(function, DeviceAtom | Fact):
         meaning = f"needs {function.need(testbed.evidence())}"
     else:
@@ -150,7 +150,7 @@ def describe(testbed: Testbed, name: str) -> str:
 
 def _signature(marker: str, function: Callable[..., Any]) -> inspect.Signature:
     takes_no_archs = isinstance(function, DeviceAtom) and isinstance(
-        function.rules.archs, NoArchGates
+        function.definition.archs, NoArchGates
     )
     parameters = [
         parameter.replace(annotation=parameter.empty)

@@ -22,10 +22,10 @@ _UNCONDITIONAL_IMPORT = re.compile(rb"^(?:import|from) (?:\\\r?\n|[^\n(#])*(?:\(
 
 
 class ModuleGates:
-    """Python runs a file once, so only its first importer sees the call. The others need it too."""
+    """Works out what each file inherits from imports, which Python runs for one importer only."""
 
-    def __init__(self, notebook: Notebook, root: Path) -> None:
-        self._required, self._root = notebook.required_on_import, root
+    def __init__(self, notebook: Notebook) -> None:
+        self._required = notebook.required_on_import
         self._real_paths: dict[Path, str] = {}
         self._imports_of = cache(self._imports)
         self.of = cache(self._inherited_by)
@@ -38,22 +38,22 @@ class ModuleGates:
         if self._required:
             if len(self._real_paths) < len(self._required):
                 self._real_paths = {real_path(file): file for file in self._required}
-            for file in self._reachable_from(real_path(parent.path)):
+            for file in self._reachable_from(real_path(parent.path), parent.config.rootpath):
                 met += self._required[self._real_paths[file]] if file in self._real_paths else []
         distinct = {str(one): one for one in met}.values()
         return all_of(distinct) if distinct else NO_REQUIREMENT
 
-    def _reachable_from(self, path: Path) -> list[Path]:
+    def _reachable_from(self, path: Path, root: Path) -> list[Path]:
         above = (folder / name for folder in reversed(path.parents) for name in _FOLDER_FILES)
         files = [*filter(os.path.isfile, above), path]
         seen = set(files)
         for file in files:
-            new = [one for one in self._imports_of(file) if one not in seen]
+            new = [one for one in self._imports_of(file, root) if one not in seen]
             seen.update(new)
             files += new
         return files
 
-    def _imports(self, file: Path) -> list[Path]:
+    def _imports(self, file: Path, root: Path) -> list[Path]:
         """The project's files that this one imports, whatever the machine."""
         found: list[Path] = []
         with contextlib.suppress(OSError):
@@ -63,7 +63,7 @@ class ModuleGates:
         return [
             one
             for one in dict.fromkeys(found)
-            if one in self._real_paths or is_the_projects(one, self._root)
+            if one in self._real_paths or is_the_projects(one, root)
         ]
 
 
@@ -96,7 +96,7 @@ def real_path(file: str | Path) -> Path:
 
 
 def is_the_projects(file: Path, root: Path) -> bool:
-    """A virtual environment may lie in the project's folder."""
+    """Whether the file is in the project's folder, and not in a virtual environment there."""
     root = real_path(root)
     if not file.is_relative_to(root) or file.is_relative_to(_PACKAGE):
         return False

@@ -12,18 +12,19 @@ from ...errors import GateError, InputError, unknown_name
 from ...hardware.kind import Kinds
 from ...hardware.machine import Machine
 from ...hardware.target_list import TargetSpec
+from ...names import TARGET_FIXTURES
 from ...requirements.device_cases import (
     DeviceCase,
     OnTargets,
     device_atoms,
     implied_marks,
+    kinds_to_probe,
     may_run_on,
 )
 from ...requirements.devices import DeviceAtom
 from ...requirements.logic import NO_REQUIREMENT, Cost, Requirement, all_of, any_of, both
 from ...requirements.verdict import Evidence, Outcome, Verdict
 from ...testbed import Testbed
-from .fixtures import TARGET_FIXTURES
 from .markers import Markers
 
 
@@ -38,9 +39,9 @@ class Decision(NamedTuple):
     def runs_the_body(self) -> bool:
         return self.outcome == "run" and (not self.xfail or self.xfail.kwargs.get("run", True))
 
-    def essence(self) -> object:
+    def outcome_and_models(self) -> object:
         """Equal for two machines on which the test would fare alike."""
-        return self.outcome, self.verdict and self.verdict.essence(), id(self.xfail)
+        return self.outcome, self.verdict and self.verdict.status_and_models(), id(self.xfail)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ class Needs:
         return "(malformed)" if self.mistake else str(all_of([self.declared, *more]).canonical())
 
     def judge(self, evidence: Evidence) -> Verdict:
-        """Raises GateError on a fault."""
+        """The verdict on the gates and the device cases together. Raises GateError on a fault."""
         if self.mistake:
             raise GateError(self.mistake)
         others = [one.judge(NO_REQUIREMENT, evidence) for one in self.cases if one is not self.case]
@@ -84,14 +85,14 @@ class Needs:
         return self.decide_xfails(verdict, evidence)
 
     def decide_now(self, testbed: Testbed) -> Decision:
-        """For a test that is about to start, which may wait for free memory."""
+        """Decides for a test that is about to start, waiting for free memory if need be."""
         try:
             return self.decide(testbed.evidence_for_a_gate(self.requirement, self.judge))
         except GateError as error:
             return Decision("error", str(error))
 
     def decide_xfails(self, admitted: Verdict | None, evidence: Evidence) -> Decision:
-        """A condition that cannot be judged is a fault too: the test may be one that hangs."""
+        """Finds the xfail that applies. An unjudged one is an error, as the test may hang."""
         if self.mistake:
             return Decision("error", self.mistake)
         evidence = evidence.on_device_of(admitted)
@@ -131,11 +132,11 @@ class Needs:
         evidence = testbed.evidence()
         kinds = {kind for case in self.cases for kind in case.kinds_to_probe(evidence)}
         for requirement in self._requirements():
-            kinds |= testbed.kinds_to_probe(requirement, in_case=bool(self.case))
+            kinds |= kinds_to_probe(requirement, testbed.machine, in_case=bool(self.case))
         return set() if self.mistake else kinds
 
     def reads_free_memory(self) -> bool:
-        """That is the one figure which is read anew for each test."""
+        """Whether a gate asks for free memory, so that its decision cannot be reused."""
         return any(requirement.cost() is Cost.FREE_MEMORY for requirement in self._requirements())
 
     def _requirements(self) -> list[Requirement]:
@@ -153,13 +154,13 @@ def parameter_cases(
 ) -> tuple[DeviceCase, ...]:
     """The cases behind our `target` and `session_target`, in that order."""
     return tuple(
-        case_of(params[name], testbed, steers=name == "target")
-        for name, proof in TARGET_FIXTURES.items()
-        if name in params and proof in getattr(item, "fixturenames", ())
+        case_of(params[name], testbed, gates_pick_device=name == "target")
+        for name, companion in TARGET_FIXTURES.items()
+        if name in params and companion in getattr(item, "fixturenames", ())
     )
 
 
-def case_of(value: object, testbed: Testbed, steers: bool) -> DeviceCase:
+def case_of(value: object, testbed: Testbed, gates_pick_device: bool) -> DeviceCase:
     if isinstance(value, DeviceCase):
         return value
     try:  # The project parametrized our fixture itself, with indirect=True.
@@ -167,7 +168,9 @@ def case_of(value: object, testbed: Testbed, steers: bool) -> DeviceCase:
     except InputError as error:
         return DeviceCase("none", mistake=f"malformed target: {error}")
     spec = testbed.machine.targets.confine(given)[0]
-    return DeviceCase(str(given), (spec,), str(given), named=True, steers=steers)
+    return DeviceCase(
+        str(given), (spec,), str(given), named=True, gates_pick_device=gates_pick_device
+    )
 
 
 def _torch_case(name: str, named: bool, kinds: Kinds) -> DeviceCase:
@@ -178,23 +181,23 @@ def _torch_case(name: str, named: bool, kinds: Kinds) -> DeviceCase:
         return DeviceCase(name, mistake=str(unknown_name("PyTorch device", name, known)))
     number = int(index) if colon else None
     specs = tuple(TargetSpec(kind, number, as_process_counts=True) for kind in drivers)
-    return DeviceCase(name, specs, name, named, steers=False, framework="torch")
+    return DeviceCase(name, specs, name, named, gates_pick_device=False, framework="torch")
 
 
 def needs_from(
-    said: Markers,
+    markers: Markers,
     parameters: Sequence[DeviceCase],
     inherited: Requirement,
     testbed: Testbed,
     may_imply: Container[str],
 ) -> Needs:
-    kinds, requirement = testbed.kinds, all_of(said.requirements)
-    given = [*parameters, *(_torch_case(*device, kinds) for device in said.torch_devices)]
-    cases = [case.narrowed(said.allows) for case in given]
+    kinds, requirement = testbed.kinds, all_of(markers.requirements)
+    given = [*parameters, *(_torch_case(*device, kinds) for device in markers.torch_devices)]
+    cases = [case.narrowed(markers.allows) for case in given]
     impossible = not all(case.specs for case in cases)
     own = None
     # With several device parameters, the gates speak of `target`, or else of the machine.
-    if cases and (len(cases) == 1 or cases[0].steers):
+    if cases and (len(cases) == 1 or cases[0].gates_pick_device):
         possible = cases[0].narrowed(lambda kind: may_run_on(kind, requirement, kinds))
         impossible = impossible or not possible.specs
         own = cases[0] = possible if possible.specs else cases[0]
@@ -211,17 +214,21 @@ def needs_from(
             devices.append(_any_device_of(alternatives, kinds))
     known_failures = [
         (_any_device_of(sorted(failing), kinds), mark)
-        for failing, mark in said.failing_kinds
+        for failing, mark in markers.failing_kinds
         if own and not failing.isdisjoint(own.kinds())
     ]
-    mistakes = [*said.mistakes, *(case.mistake for case in cases), _no_case(own, said, testbed)]
+    mistakes = [
+        *markers.mistakes,
+        *(case.mistake for case in cases),
+        _no_case(own, markers, testbed),
+    ]
     return Needs(
         requirement=all_of([requirement, *_naming(own, inherited, testbed.machine)]),
         inherited=inherited,
         case=own,
         cases=tuple(cases),
-        xfails=(*said.xfails, *known_failures),
-        exclusive=said.exclusive,
+        xfails=(*markers.xfails, *known_failures),
+        exclusive=markers.exclusive,
         impossible=impossible,
         mistake="\n".join(dict.fromkeys(filter(None, mistakes))),
         implied_marks=tuple(getattr(pytest.mark, n) for n in sorted(implied) if n in may_imply),
@@ -233,12 +240,12 @@ def _any_device_of(names: Sequence[str], kinds: Kinds) -> Requirement:
     return any_of(DeviceAtom.of(kinds[name]) for name in names)
 
 
-def _no_case(own: DeviceCase | None, said: Markers, testbed: Testbed) -> str:
-    """`session_target` adds no case for a test, which would then skip on every machine."""
-    targets, requirement = testbed.machine.targets, all_of(said.requirements)
-    if own is None or own.steers or own.framework or own.named or targets.source:
+def _no_case(own: DeviceCase | None, markers: Markers, testbed: Testbed) -> str:
+    """The mistake, if no case of `session_target` could run the test on any machine."""
+    targets, requirement = testbed.machine.targets, all_of(markers.requirements)
+    if own is None or own.gates_pick_device or own.framework or own.named or targets.source:
         return ""
-    usual = (spec.kind for spec in targets.specs if said.allows(spec.kind))
+    usual = (spec.kind for spec in targets.specs if markers.allows(spec.kind))
     if any(may_run_on(kind, requirement, testbed.kinds) for kind in usual):
         return ""
     return "no case of session_target could run this test; list its kind in hwgate_targets"

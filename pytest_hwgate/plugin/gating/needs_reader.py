@@ -23,6 +23,7 @@ from .marker_names import MarkerNames, marks_named
 from .markers import Markers, common_keywords
 from .module_gates import ModuleGates
 from .needs import Needs, needs_from, parameter_cases
+from .notes import Notebook
 from .target_cases import TARGET_MARKER, closest_target_marks, session_cases, target_cases
 
 # The marks that a test had when it was last read, and what came of them.
@@ -30,10 +31,11 @@ _LAST_READ: pytest.StashKey[tuple[list[pytest.Mark], Needs | None]] = pytest.Sta
 
 
 class NeedsReader:
-    """Tests with equal marks get the same `Needs`, so that they can share a decision."""
+    """Reads tests' marks. Equal marks give the same `Needs`, and so share a decision."""
 
-    def __init__(self, testbed: Testbed, module_gates: ModuleGates, names: MarkerNames) -> None:
-        self._testbed, self._module_gates, self._names = testbed, module_gates, names
+    def __init__(self, testbed: Testbed, notebook: Notebook, names: MarkerNames) -> None:
+        self._testbed, self._names = testbed, names
+        self._module_gates = ModuleGates(notebook)
         self._needs: dict[object, tuple[Needs, object]] = {}
         self._cases: dict[object, tuple[list[DeviceCase], object]] = {}
 
@@ -53,12 +55,14 @@ class NeedsReader:
         conditional = [(mark, mark.kwargs.get("when") is None) for mark in marks]
         key = fixture, *starmap(_key, conditional)
         if key not in self._cases:
-            said = self._read_marks(conditional)
-            is_steered = fixture == "target"
+            markers = self._read_marks(conditional)
+            gates_pick_device = fixture == "target"
             cases = (
-                target_cases(said, self._testbed) if is_steered else session_cases(self._testbed)
+                target_cases(markers, self._testbed)
+                if gates_pick_device
+                else session_cases(self._testbed)
             )
-            if said.each_device:  # Not kept: a later conftest may change what the probe finds.
+            if markers.each_device:  # Not kept: a later conftest may change what the probe finds.
                 return cases
             self._cases[key] = cases, marks
         return self._cases[key][0]
@@ -76,23 +80,23 @@ class NeedsReader:
         conditional = [(mark, applies_to(mark, params)) for mark in reversed(marks)]
         key = *starmap(_key, conditional), cases, id(inherited), mistake
         if (known := self._needs.get(key)) is None:
-            said = self._read_marks(conditional)
-            said.mistakes += [mistake] if mistake else []
-            needs = needs_from(said, cases, inherited, self._testbed, self._names.implied)
+            markers = self._read_marks(conditional)
+            markers.mistakes += [mistake] if mistake else []
+            needs = needs_from(markers, cases, inherited, self._testbed, self._names.implied)
             known = self._needs[key] = needs, marks  # Kept, since the key may hold a mark's id.
         return known[0]
 
     def _read_marks(self, marks: Iterable[tuple[pytest.Mark, Applies]]) -> Markers:
-        said = Markers(self._testbed)
+        markers = Markers(self._testbed.vocabulary)
         for mark, applies in marks:
             try:
-                self._read_mark(said, mark, applies)
+                self._read_mark(markers, mark, applies)
             except InputError as error:
-                said.mistakes.append(f"malformed marker {mark.name}: {error}")
-        return said
+                markers.mistakes.append(f"malformed marker {mark.name}: {error}")
+        return markers
 
-    def _read_mark(self, said: Markers, mark: pytest.Mark, applies: Applies) -> None:
-        keywords, function = dict(mark.kwargs), said.function_of(mark.name)
+    def _read_mark(self, markers: Markers, mark: pytest.Mark, applies: Applies) -> None:
+        keywords, function = dict(mark.kwargs), markers.function_of(mark.name)
         if not common_keywords(mark.name):
             arguments.call_with_checked_arguments(function, mark.args, keywords)
             return
@@ -100,7 +104,9 @@ class NeedsReader:
         is_gate = mark.name.startswith("requires_")
         reason = keywords.pop("reason", None) if is_gate else None
         result = arguments.call_with_checked_arguments(function, mark.args, keywords)
-        requirement, xfail = (self._testbed.requirement(result), None) if is_gate else result
+        requirement, xfail = (
+            (self._testbed.vocabulary.requirement(result), None) if is_gate else result
+        )
         if reason is not None:
             requirement = Explained(requirement, required_text("reason=", reason))
         if isinstance(applies, str):
@@ -108,9 +114,9 @@ class NeedsReader:
         if callable(applies):
             requirement = OnTargets(requirement, applies, holds_elsewhere=is_gate)
         if applies and xfail:
-            said.xfails.insert(0, (requirement, xfail))  # The closest wins, as with xfail.
+            markers.xfails.insert(0, (requirement, xfail))  # The closest wins, as with xfail.
         elif applies:
-            said.requirements.append(requirement)
+            markers.requirements.append(requirement)
 
 
 def _sort_out_target_marks(
@@ -121,7 +127,7 @@ def _sort_out_target_marks(
     on_param = (
         [mark for mark in item.callspec.marks if mark.name == TARGET_MARKER] if params else []
     )
-    if any(case.steers for case in cases):  # The other marks chose its cases.
+    if any(case.gates_pick_device for case in cases):  # The other marks chose its cases.
         return others + on_param, ""
     if cases or any(mark.name == "hw_torch_device" for mark in marks):
         return others + (on_param or closest_target_marks(item)), ""
@@ -131,7 +137,7 @@ def _sort_out_target_marks(
 
 
 def _key(mark: pytest.Mark, applies: Applies) -> object:
-    """The types count, since 1 == True. Every test has a when= of its own, which does not."""
+    """A key that is equal for marks that mean the same. It holds the types, since 1 == True."""
     keywords = {**mark.kwargs, "when": None} if "when" in mark.kwargs else mark.kwargs
     values = (*mark.args, *keywords.values())
     key = mark.name, tuple(keywords), values, tuple(map(type, values)), applies

@@ -7,6 +7,7 @@ import inspect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from pathlib import Path
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -78,6 +79,7 @@ class Notebook:
         self.by_fixture: dict[str, list[Notes]] = defaultdict(list)
         # By file, what `hw.require` found met while that file was imported.
         self.required_on_import: dict[str, list[Requirement]] = defaultdict(list)
+        self.test_files: dict[Path, str] = {}  # With each one's id.
         self.child_queries: Callable[[], Iterable[Query]] = tuple
         self._lines: dict[SharedQuery, int] = {}
         self._calls: Counter[SharedQuery] = Counter()
@@ -91,7 +93,7 @@ class Notebook:
             self.current = before
 
     def write(self, query: Query, caller: FrameType | None) -> SharedQuery | None:
-        """With no caller, the answer cannot be kept. Otherwise the caller's place tells."""
+        """Notes a query for the running test, or as shared, by where its caller is written."""
         notes = self.current
         is_own = caller is None or notes.is_own_code(caller.f_code)
         if is_own or query.required:
@@ -110,12 +112,12 @@ class Notebook:
         self._calls[shared] += 1
 
     def skip_was_reported(self, skip: BaseException) -> None:
-        """Then no code has caught it, so none knows the answer of the `hw.require` behind it."""
+        """Withdraws the shared query behind a skip that no code caught, and so none could keep."""
         if shared := vars(skip).pop("hwgate_shared", None):
             self._calls[shared] -= 1
 
     def take_shared(self) -> dict[SharedQuery, int]:
-        """Those since the last call, each with its line."""
+        """The shared queries since the last call, each with its line."""
         if not self._calls:
             return {}
         taken = {shared: self._lines[shared] for shared in +self._calls}
@@ -123,7 +125,7 @@ class Notebook:
         return taken
 
     def hear_children(self) -> None:
-        """What a child process has asked belongs to the running test, or else to every test."""
+        """Notes child processes' queries for the running test, or else as shared."""
         for query in self.child_queries():
             if self.current.item:
                 self.current.add(query)
@@ -146,7 +148,7 @@ def variable_queries(requirement: Requirement) -> tuple[Query, ...]:
 
 
 def written_code(function: Any) -> CodeType | None:
-    """Of the function under its decorators. A cache is no function, and so ends the search."""
+    """The code of the function under its decorators; None if it is under a cache."""
     function = getattr(function, "__func__", function)
     inner = inspect.unwrap(function, stop=lambda outer: not inspect.isfunction(outer))
     return inner.__code__ if inspect.isfunction(inner) else None
@@ -154,7 +156,7 @@ def written_code(function: Any) -> CodeType | None:
 
 @lru_cache(maxsize=256)
 def _code_within(_identity: int, code: CodeType | None) -> frozenset[int]:
-    """By identity, since equal code may stand in two files. Comprehensions have their own."""
+    """The ids of this code and of the code nested in it. Equal code may stand in two files."""
     if code is None:
         return frozenset()
     nested = (one for one in code.co_consts if isinstance(one, CodeType))

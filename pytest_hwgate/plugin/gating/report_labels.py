@@ -24,7 +24,7 @@ def gate_failure(reason: str) -> BaseException:
 
 
 class ReportLabels:
-    """Also keeps an xfail from swallowing a fault."""
+    """Marks the reports of our skips and faults, and keeps an xfail from swallowing a fault."""
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -75,7 +75,7 @@ def unittest_flag(item: pytest.Item, flag: str) -> object:
 def saved_reason(
     report: pytest.TestReport | pytest.CollectReport, raised: BaseException | None
 ) -> str:
-    """Of another's error only the type, since its message may hold a secret."""
+    """The reason for the record. Of another's error only the type: its text may hold a secret."""
     if isinstance(report.longrepr, tuple) or hasattr(report, "hwgate_gated"):
         return reason_of(report)
     if isinstance(raised, pytest.Collector.CollectError):

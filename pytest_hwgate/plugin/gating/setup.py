@@ -2,35 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import TYPE_CHECKING
 
 import pytest
 
 from ...errors import GateError
 from ..pytest_internals import read_xfail_marks_again
-from ..session import Session
-from .notes import NOTES, Notes, Query, variable_queries
+from ..session import Gates, LazyTestbed
+from .notes import NOTES, Notebook, Notes, Query, variable_queries
 from .report_labels import gate_failure, gated, is_flagged
+from .wider_fixtures import FixtureVariables
 
 if TYPE_CHECKING:
+    from ..modes.leases import Leases
     from .needs import Decision, Needs
 
 
 class Setup:
     """The hooks that run for every test."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._notebook = session.notebook
+    def __init__(
+        self,
+        testbed: LazyTestbed,
+        gates: Gates,
+        notebook: Notebook,
+        fixture_variables: FixtureVariables,
+        leases: Callable[[], Leases],
+    ) -> None:
+        self._testbed, self._gates, self._notebook = testbed, gates, notebook
+        self._fixture_variables, self._leases = fixture_variables, leases
         self._decisions: dict[Needs, tuple[Decision, tuple[Query, ...]]] = {}
         self._running: list[pytest.Item] = []
 
     def keep_from_other_runners(self, items: Iterable[pytest.Item]) -> None:
-        """pytest-asyncio-cooperative runs the tests with its mark before their set-up."""
+        """Takes unmet tests from pytest-asyncio-cooperative, which would run them before set-up."""
         for item in items:
             marks = [mark for mark in item.own_markers if mark.name != "asyncio_cooperative"]
-            if len(marks) < len(item.own_markers) and (needs := self._session.needs_of(item)):
+            if len(marks) < len(item.own_markers) and (needs := self._gates.needs_of(item)):
                 decision, _ = self._decisions.get(needs) or self._decide(needs)
                 if not decision.runs_the_body():
                     item.own_markers[:] = marks
@@ -52,11 +61,11 @@ class Setup:
         raise not_run
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        """After pytest's own skip marks, which so win, and before any fixture."""
+        """Judges the gates, after pytest's own skip marks and before any fixture."""
         __tracebackhide__ = True
         notes = item.stash[NOTES]
         notes.is_judged = True
-        notes.needs = needs = self._session.needs_of(item)
+        notes.needs = needs = self._gates.needs_of(item)
         if needs is None:
             return
         self._lease_if_exclusive(item, needs)
@@ -69,28 +78,28 @@ class Setup:
             read_xfail_marks_again(item)
 
     def _lease_if_exclusive(self, item: pytest.Item, needs: Needs | None) -> None:
-        """Leases are off where collection saw no such mark, but one may have come since."""
+        """Takes the lease of a test that may have got `hw_exclusive` only after collection."""
         __tracebackhide__ = True
         if needs and needs.exclusive:
-            from ..modes.leases import Leases
-
-            Leases.of(self._session).cover(item)
+            self._leases().cover(item)
 
     def _decide(self, needs: Needs) -> tuple[Decision, tuple[Query, ...]]:
-        """Also gives the answers that the variables in the gates have now."""
+        """The decision, and the answers that the variables in the gates have now."""
         with self._notebook.turned_to(self._notebook.idle):  # For what a fact asks.
-            decided = needs.decide_now(self._session.testbed()), variable_queries(needs.declared)
+            decided = needs.decide_now(self._testbed()), variable_queries(needs.declared)
         if not needs.reads_free_memory():
             self._decisions[needs] = decided
         return decided
 
     def _check_fixture_variables(self, item: pytest.Item, needs: Needs | None) -> None:
         __tracebackhide__ = True
-        variables = self._session.fixture_variables
+        variables = self._fixture_variables
         if needs is None or not variables.changes:
             return None
         try:
-            return variables.check(self._session.testbed(), lambda on: needs.decide(on).essence())
+            return variables.check(
+                self._testbed(), lambda on: needs.decide(on).outcome_and_models()
+            )
         except GateError as error:
             reason = str(error)
         raise gate_failure(reason)
@@ -112,13 +121,13 @@ class Setup:
             self._add_late_xfail(item)
 
     def _add_late_xfail(self, item: pytest.Item) -> pytest.MarkDecorator | None:
-        """A fixture or the test may apply xfail_hw, as it may apply xfail."""
+        """Applies an xfail_hw that a fixture or the test itself has added."""
         __tracebackhide__ = True
-        notes, needs = item.stash[NOTES], self._session.needs_of(item)
+        notes, needs = item.stash[NOTES], self._gates.needs_of(item)
         judged, notes.needs = notes.needs, needs
         if needs is None or needs is judged or notes.has_xfail:
             return None
-        decision = needs.decide_xfails(notes.verdict, self._session.testbed().evidence())
+        decision = needs.decide_xfails(notes.verdict, self._testbed().evidence())
         _apply(decision, item)
         notes.has_xfail = bool(decision.xfail)
         return decision.xfail

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from ...hardware.target_list import TargetSpec, labels
+from ...hardware.target_list import TargetSpec, case_ids
 from ...requirements.device_cases import DeviceCase, may_run_on
 from ...requirements.logic import all_of
 from ...testbed import Testbed
@@ -18,7 +18,7 @@ TARGET_MARKER = "parametrize_targets"
 
 
 def closest_target_marks(node: Any) -> list[pytest.Mark]:
-    """A function's marks replace its class's, and a subclass's replace its base's."""
+    """The `parametrize_targets` marks that count: a function's, else the nearest class's."""
     for owner in reversed(node.listchain()):
         marks = [mark for mark in owner.own_markers if mark.name == TARGET_MARKER]
         for cls in owner.obj.__mro__ if marks and isinstance(owner, pytest.Class) else ():
@@ -33,49 +33,49 @@ def closest_target_marks(node: Any) -> list[pytest.Mark]:
 
 
 def session_cases(testbed: Testbed) -> list[DeviceCase]:
-    """The same for every test, so that pytest can group the tests by device."""
+    """The cases of `session_target`: the same for all tests, so that pytest groups by device."""
     targets = testbed.machine.targets
     return [
         DeviceCase(label, (spec,), label, bool(targets.source), False)
-        for spec, label in labels(targets.specs).items()
+        for spec, label in case_ids(targets.specs).items()
     ]
 
 
-def target_cases(said: Markers, testbed: Testbed) -> list[DeviceCase]:
-    """Only `each_device` probes, so the others are the same on every machine."""
-    if said.mistakes:
-        return [DeviceCase("none", mistake="\n".join(said.mistakes))]
-    targets, requirement = testbed.machine.targets, all_of(said.requirements)
+def target_cases(markers: Markers, testbed: Testbed) -> list[DeviceCase]:
+    """The cases of `target`. They are the same on every machine, unless `each_device` is set."""
+    if markers.mistakes:
+        return [DeviceCase("none", mistake="\n".join(markers.mistakes))]
+    targets, requirement = testbed.machine.targets, all_of(markers.requirements)
 
     def qualifies(kind: str) -> bool:
-        return said.allows(kind) and may_run_on(kind, requirement, testbed.kinds)
+        return markers.allows(kind) and may_run_on(kind, requirement, testbed.kinds)
 
-    candidates = _named(said.targets, testbed) if said.targets else labels(targets.specs)
-    named = bool(said.targets or targets.source)
+    candidates = _named(markers.targets, testbed) if markers.targets else case_ids(targets.specs)
+    named = bool(markers.targets or targets.source)
     chosen = {spec: label for spec, label in candidates.items() if qualifies(spec.kind)}
-    if not chosen and not said.targets:
+    if not chosen and not markers.targets:
         others = list(filter(qualifies, testbed.kinds))
         # A disabled kind skips, with a reason that names the setting. One such case is enough.
         enabled = [kind for kind in others if kind in targets.kinds]
         chosen, named = {TargetSpec(kind): kind for kind in enabled or others[:1]}, False
     if not chosen:
-        limits = [f"it needs {requirement}"] if said.requirements else []
-        limits += [f"its targets are {', '.join(candidates.values())}"] if said.targets else []
-        excluded = ", ".join(sorted(said.excluded_kinds))
+        limits = [f"it needs {requirement}"] if markers.requirements else []
+        limits += [f"its targets are {', '.join(candidates.values())}"] if markers.targets else []
+        excluded = ", ".join(sorted(markers.excluded_kinds))
         limits += [f"it excludes {excluded}"] if excluded else []
         mistake = f"no kind of target could run this test: {'; '.join(limits)}"
         return [DeviceCase("none", mistake=mistake)]
     cases = [DeviceCase(label, (spec,), label, named) for spec, label in chosen.items()]
-    if said.each_device and not testbed.fleet:
-        testbed.start({spec.kind for spec in chosen} & {*targets.kinds})
+    if markers.each_device and not testbed.fleet:
+        testbed.detection.start({spec.kind for spec in chosen} & {*targets.kinds})
         cases = list({one.id: one for case in cases for one in _per_device(case, testbed)}.values())
     return cases
 
 
 def _named(specs: Sequence[TargetSpec], testbed: Testbed) -> dict[TargetSpec, str]:
-    """A kind that the list confines to one device keeps the id that the test gave it."""
+    """The entries that a test names, on the list's devices, each with the id that it was given."""
     named = {}
-    for spec, label in labels(specs).items():
+    for spec, label in case_ids(specs).items():
         confined = testbed.machine.targets.confine(spec)
         for entry in confined:
             named[entry] = label.replace(str(spec), str(entry), 1) if confined[1:] else label

@@ -1,8 +1,8 @@
 """Read and write locks on cards, which hold between all of a user's processes.
 
 Each card has a lock file. A device of unknown identity may be any card, so it locks every file,
-and holds the registry meanwhile. Whoever uses a card's file for the first time passes through the
-registry, and so waits for the holders that began before the file was there.
+and holds the turnstile meanwhile. Whoever uses a card's file for the first time passes through the
+turnstile, and so waits for the holders that began before the file was there.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from filelock import ReadWriteLock, Timeout
 
 from ...hardware.target import Target
 
-ANY_CARD = "any-card"  # The name of the registry.
+ANY_CARD = "any-card"  # The name of the turnstile.
 _PATIENCE = 10  # Seconds until a wait is worth a word.
 
 
@@ -33,19 +33,19 @@ class CardLocks:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._held = contextlib.ExitStack()
-        self._registered: set[tuple[str, bool]] = set()
+        self._passed: set[tuple[str, bool]] = set()
 
     def acquire(
         self, names: Collection[str], exclusive: bool, on_wait: Callable[[Path], None]
     ) -> None:
-        """Call it with nothing held. All take their locks in one order, so none can deadlock."""
+        """Takes these locks, with none held. All take them in one order, so none can deadlock."""
         self.folder.mkdir(mode=0o700, exist_ok=True)
         for name in names:
-            if name.startswith("card-") and (name, exclusive) not in self._registered:
+            if name.startswith("card-") and (name, exclusive) not in self._passed:
                 (self.folder / f"{name}.db").touch(mode=0o600)
                 self._lock(ANY_CARD, exclusive, on_wait)
                 self.release()
-                self._registered.add((name, exclusive))
+                self._passed.add((name, exclusive))
         if ANY_CARD in names:
             self._lock(ANY_CARD, exclusive, on_wait)
             names = {*names, *(file.stem for file in self.folder.glob("card-*.db"))} - {ANY_CARD}

@@ -12,23 +12,36 @@ import pytest
 from ...files import listed_paths, matching_files
 from ...reports.record import Result, Test
 from ...reports.record_reader import read_records
+from ...settings import Settings
+from ...testbed import Testbed
 from ...text import counted
-from ..options import is_distributed, is_worker
+from ..options import is_distributed, is_preview, is_worker
 from ..pytest_internals import around_selection
-from ..recording.collected_tests import entry, recorded_id
+from ..recording.collected_tests import recorded_id, recorded_test
 from ..recording.questions import Questions
-from ..session import Session
-from .pass_rules import Doubts, Passes
+from ..session import Gates
+from ..summary import Summary
+from .pass_rules import Passes, PassRules
 
 _WORKER_INPUT = "hwgate_covered_by"
 
 
 class CoveredBy:
-    """Under xdist the controller reads the records, since a worker may be on another host."""
+    """Deselects the covered tests. Under xdist the controller reads the records for all hosts."""
 
-    def __init__(self, session: Session, questions: Questions) -> None:
-        self._session, self._questions = session, questions
-        config, given = session.config, session.settings.given["covered_by"]
+    def __init__(
+        self,
+        config: pytest.Config,
+        settings: Settings,
+        testbed: Testbed,
+        gates: Gates,
+        questions: Questions,
+        summary: Summary,
+    ) -> None:
+        self._config, self._testbed, self._gates = config, testbed, gates
+        self._questions, self._summary = questions, summary
+        self._is_preview = is_preview(config, settings)
+        given = settings.given["covered_by"]
         self._collected: list[pytest.Item] = []
         self._passes: Passes
         if is_worker(config):
@@ -53,26 +66,33 @@ class CoveredBy:
             return (yield)
 
     def _leave_out(self, items: list[pytest.Item]) -> None:
-        session, summary = self._session, self._session.summary
+        summary = self._summary
         functions: dict[str, list[Test]] = defaultdict(list)
         tests = {}
         for item in {*self._collected, *items}:
-            test = tests[item] = entry(item, session.needs_of(item), Result("not_run"))
+            test = tests[item] = recorded_test(item, self._gates.needs_of(item), Result("not_run"))
             functions[test.function].append(test)
         self._questions.take_new()
-        doubts = Doubts(session, self._questions.shared, functions)
+        rules = PassRules(
+            self._config,
+            self._testbed,
+            self._gates,
+            self._is_preview,
+            self._questions.shared,
+            functions,
+        )
         kept: Counter[str] = Counter()
         for item in items:
             nodeid = recorded_id(item)
             if passes := self._passes.by_id.get(nodeid):
-                record, doubt = doubts.weigh(item, tests[item].function, passes)
+                record, doubt = rules.weigh(item, tests[item].function, passes)
                 if doubt := self._passes.doubts.get(nodeid, doubt):
                     kept[doubt] += 1
                 else:
                     summary.left_out[item.nodeid] = record
         if dropped := [item for item in items if item.nodeid in summary.left_out]:
             items[:] = [item for item in items if item.nodeid not in summary.left_out]
-            session.config.hook.pytest_deselected(items=dropped)
+            self._config.hook.pytest_deselected(items=dropped)
         summary.notices += [f"hwgate: {notice}" for notice in self._passes.notices]
         summary.notices += [
             f"hwgate: kept {counted(count, 'test')} that passed elsewhere: {doubt}"
@@ -80,5 +100,5 @@ class CoveredBy:
         ]
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        if exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self._session.summary.left_out:
+        if exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self._summary.left_out:
             session.exitstatus = pytest.ExitCode.OK

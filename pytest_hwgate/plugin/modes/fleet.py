@@ -17,49 +17,58 @@ from ...reports.merged import coverage_report
 from ...reports.record import Record, RecordedMachine, Result, Test
 from ...reports.rendering import terminal_text
 from ...requirements.verdict import Evidence
+from ...testbed import Testbed
 from ..gating.needs import Needs
 from ..recording.collected_tests import (
-    Entries,
+    CollectedTests,
     Forecaster,
     collector_entry,
     collector_requirement,
     forecaster,
 )
-from ..session import Session
+from ..session import CollectionState, Gates
 
 
 class Fleet:
-    """Takes the place of the run."""
+    """Prints the plan in place of running the tests."""
 
-    def __init__(self, session: Session, entries: Entries) -> None:
-        if session.config.getoption("hw_json"):
+    def __init__(
+        self,
+        config: pytest.Config,
+        testbed: Testbed,
+        gates: Gates,
+        collection: CollectionState,
+        tests: CollectedTests,
+    ) -> None:
+        if config.getoption("hw_json"):
             raise InputError("--hw-fleet runs nothing, so there is no record for --hw-json")
-        self._session, self._entries = session, entries
+        self._testbed, self._gates, self._collection = testbed, gates, collection
+        self._tests = tests
         self._text = ""
-        session.config.option.dist = "no"  # An -n in addopts would start workers for nothing.
+        config.option.dist = "no"  # An -n in addopts would start workers for nothing.
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         if session.testsfailed and not session.config.getoption("continue_on_collection_errors"):
             return None  # pytest stops for the collection errors.
         tests: list[tuple[Test, Forecaster]] = [
-            (self._entries.entry_of(item), forecaster(item, needs))
+            (self._tests.test_of(item), forecaster(item, needs))
             for item in session.items
-            if (needs := self._session.needs_of(item))
+            if (needs := self._gates.needs_of(item))
         ]
-        for collector, collect_report in self._session.uncollected:
+        for collector, collect_report in self._collection.uncollected:
             module, needs = (
                 collector_entry(collector, collect_report),
                 Needs(collector_requirement(collector)),
             )
             tests.append((module, partial(_forecast_unread, needs, module.result.reason)))
-        fleet = self._session.testbed().fleet_evidence()
+        fleet = self._testbed.fleet_evidence()
         coverage = plan_fleet(tests, fleet)
         assumption = "only hardware is judged: modules, programs, variables and facts are assumed"
         report = coverage_report(coverage, [*advice(tests, coverage, fleet[0]), assumption])
         self._text = terminal_text(report, verbose=session.config.getoption("verbose", 0) > 0)
         session.testsfailed += len(coverage.with_status("nowhere"))
-        session.testscollected += len(self._session.uncollected)
+        session.testscollected += len(self._collection.uncollected)
         return True
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -70,7 +79,7 @@ class Fleet:
 
 
 def _forecast_unread(module: Needs, cause: str, evidence: Evidence) -> tuple[str, str]:
-    """Its tests may have gates of their own, so meeting the module's is not coverage."""
+    """The forecast for an uncollected module: at best unjudged, as its tests may have gates."""
     outcome, reason = module.forecast(evidence)
     if outcome in ("would_run", "unjudged"):
         return "unjudged", f"it cannot be collected on this machine: {cause}"

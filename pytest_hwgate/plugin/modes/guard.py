@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 import pytest
 
 from ...errors import GateError
+from ...requirements.device_cases import kinds_to_probe
 from ...requirements.logic import Requirement, all_of
 from ...requirements.verdict import Evidence, Verdict
 from ...settings import Given
+from ...testbed import Testbed
 from ...text import plain
 from ..options import is_distributed
-from ..session import Session
-from ..summary import report_error
+from ..summary import report_junit_error
 from ..xdist.spread import host_evidence
 
 # In the order in which they are blamed.
@@ -29,16 +30,16 @@ _CAUSES = {
 class Guard:
     """Stops the run before any test unless each requirement is met."""
 
-    def __init__(self, session: Session, given: Given) -> None:
-        self._session = session
+    def __init__(self, config: pytest.Config, testbed: Testbed, given: Given) -> None:
+        self._config, self._testbed = config, testbed
         self._source = given.source
         with given.blamed():
-            self._requirements = [session.testbed().requirement(text) for text in given.values]
+            self._requirements = [testbed.vocabulary.requirement(text) for text in given.values]
 
     def pytest_collection(self) -> None:
-        testbed = self._session.testbed()
-        if not is_distributed(self._session.config):
-            testbed.start(testbed.kinds_to_probe(all_of(self._requirements)))
+        if not is_distributed(self._config):
+            kinds = kinds_to_probe(all_of(self._requirements), self._testbed.machine)
+            self._testbed.detection.start(kinds)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
@@ -47,7 +48,7 @@ class Guard:
 
     def shortfalls(self) -> list[list[str]]:
         """For each requirement, the lines that explain why it is not met; none if it is."""
-        testbed = self._session.testbed()
+        testbed = self._testbed
         return [
             self._shortfall(requirement, testbed.evidence())
             and self._shortfall(requirement, host_evidence(testbed))
@@ -75,7 +76,7 @@ class Guard:
         return []
 
     def unmet_lines(self, by_worker: Mapping[str, Sequence[list[str]]]) -> list[str]:
-        """Each requirement must be met by one worker or another."""
+        """Explains each requirement that no worker meets."""
         lines = []
         for place, requirement in enumerate(self._requirements):
             if all(shortfalls[place] for shortfalls in by_worker.values()):
@@ -90,8 +91,8 @@ class Guard:
 
     def enforce(self, by_worker: Mapping[str, Sequence[list[str]]]) -> None:
         if lines := self.unmet_lines(by_worker):
-            report_error(self._session.config, "hw-require", "\n".join(lines))
-            if terminal := self._session.config.pluginmanager.get_plugin("terminalreporter"):
+            report_junit_error(self._config, "hw-require", "\n".join(lines))
+            if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
                 terminal.write_line("")
                 for line in lines:
                     terminal.write_line(plain(line), red=True)

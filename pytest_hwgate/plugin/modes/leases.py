@@ -22,16 +22,14 @@ from ...hardware.target import Target
 from ...launch import own_launch
 from ...requirements.device_cases import OnTargets, device_atoms
 from ...requirements.logic import Cost
-from ...requirements.vocabulary import accelerator, gpu
 from ...settings import LEASE_VARIABLE
+from ...testbed import Testbed
 from ..gating.needs import Needs
 from ..gating.report_labels import gate_failure
-from ..session import Session
+from ..session import Gates
 
 if TYPE_CHECKING:
     from .card_locks import CardLocks
-
-_LEASES: pytest.StashKey[Leases] = pytest.StashKey()
 
 
 class Lease(NamedTuple):
@@ -57,8 +55,8 @@ def may_be_marked_late(config: pytest.Config) -> bool:
 class Leases:
     """Holds each test's lease from before its set-up until after its teardown."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, config: pytest.Config, testbed: Testbed, gates: Gates) -> None:
+        self._testbed, self._gates = testbed, gates
         self._devices_for = cache(self._devices)
         # One folder for all of this user's runs, so that two runs keep apart too. A run that a
         # test starts is covered by that test's lease, and would wait for ever in the same folder.
@@ -67,21 +65,12 @@ class Leases:
         self._folder = Path(tempfile.gettempdir(), f"{stem}-{outer}" if outer else stem)
         self._token = uuid.uuid4().hex
         nested = self._folder.with_name(f"{stem}-{self._token}")
-        session.config.add_cleanup(partial(shutil.rmtree, nested, ignore_errors=True))
+        config.add_cleanup(partial(shutil.rmtree, nested, ignore_errors=True))
         self._launch = own_launch()
         self._locks: CardLocks | None = None
         self._lease: Lease | None = None
         self._held = contextlib.ExitStack()
         self._is_in_protocol = False
-
-    @classmethod
-    def of(cls, session: Session) -> Leases:
-        """The first call switches leases on, for the rest of the session."""
-        config = session.config
-        if _LEASES not in config.stash:
-            config.stash[_LEASES] = cls(session)
-            config.pluginmanager.register(config.stash[_LEASES], "hwgate-leases")
-        return config.stash[_LEASES]
 
     # Outermost, so that the wait counts towards no test's timeout and precedes reading free memory.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -118,7 +107,7 @@ class Leases:
         raise gate_failure(reason)
 
     def _take(self, item: pytest.Item) -> None:
-        needs, held = self._session.needs_of(item), self._lease
+        needs, held = self._gates.needs_of(item), self._lease
         devices = self._devices_for(needs) if needs else []
         if not needs or not devices or not self._launch.is_first_on_host:
             return
@@ -156,7 +145,7 @@ class Leases:
 
     def _devices(self, needs: Needs) -> list[Target]:
         """Every device that set-up may choose, once it has imported and read free memory."""
-        evidence = self._session.testbed().evidence().devices_only()
+        evidence = self._testbed.evidence().devices_only()
         verdict = needs.decide(evidence).verdict
         if verdict is None or evidence.machine.simulated:
             return []
@@ -166,11 +155,14 @@ class Leases:
         if not needs.case:
             devices += [device for atom in atoms for device in atom.judge(evidence).devices]
         elif any(atom.count > 1 for atom in atoms) or (
-            needs.case.steers and (atoms or any(isinstance(p, OnTargets) for p in undecided))
+            needs.case.gates_pick_device
+            and (atoms or any(isinstance(p, OnTargets) for p in undecided))
         ):
             devices += evidence.machine.runtime(devices[0].kind).devices if devices else ()
         if needs.exclusive and not devices:
-            devices += (accelerator | gpu).judge(evidence).devices
+            devices += (
+                self._testbed.vocabulary.requirement("accelerator | gpu").judge(evidence).devices
+            )
         return [device for device in devices if device.kind != HOST]
 
 

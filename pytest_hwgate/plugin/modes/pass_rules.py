@@ -13,26 +13,30 @@ import pytest
 from ...errors import GateError, InputError
 from ...reports.record import VERSION, Question, Record, Result, SharedQuestion, Test
 from ...requirements.verdict import Evidence
+from ...testbed import Testbed
 from ..gating.needs import Needs
 from ..gating.notes import SharedQuery
 from ..recording.details import UNGATED, device_types, received_model
-from ..session import Session
+from ..session import Gates
 
 _ADVICE = "; make it a gate or a function-scoped fixture"
 
 
-class Doubts:
+class PassRules:
     """Each method gives the first rule that a pass breaks, in words, or nothing."""
 
     def __init__(
         self,
-        session: Session,
+        config: pytest.Config,
+        testbed: Testbed,
+        gates: Gates,
+        is_preview: bool,
         asked_here: Mapping[SharedQuestion, SharedQuery],
         functions: Mapping[str, Sequence[Test]],
     ) -> None:
-        self._needs_of, self._testbed = session.needs_of, session.testbed()
+        self._needs_of, self._testbed = gates.needs_of, testbed
         self._evidence = self._testbed.evidence()
-        if session.is_preview():
+        if is_preview:
             self._evidence = self._evidence.devices_only()
         # A hw.require that is met only here lets new tests in, and changes no other.
         self._asked_here = [
@@ -41,7 +45,7 @@ class Doubts:
             if not (query.required and query.is_met)
         ]
         self._functions = functions
-        self._any_is_a_prerequisite = _marks_every_test_as_a_dependency(session.config)
+        self._any_is_a_prerequisite = _marks_every_test_as_a_dependency(config)
         self._decide = cache(lambda needs: needs.decide(self._evidence))
         self._of_result, self._of_cases = cache(self._result_doubt), cache(self._cases_doubt)
         self._by_file = cache(self._shared_doubts)
@@ -83,7 +87,7 @@ class Doubts:
     def _has_the_same_accelerators(self, witness: Witness, number: int) -> bool:
         machine, there = self._testbed.machine, witness.machines[number].runtimes
         kinds = [k.name for k in machine.kinds.values() if k.accelerator or k.always_gpu]
-        self._testbed.start({*kinds} & {*machine.targets.kinds})
+        self._testbed.detection.start({*kinds} & {*machine.targets.kinds})
         for kind in kinds:
             runtimes = [machine.runtime(kind), *([there[kind]] if kind in there else [])]
             types = [{device.type for device in runtime.devices} for runtime in runtimes]
@@ -92,14 +96,14 @@ class Doubts:
         return True
 
     def _cases_doubt(self, function: str, witness: Witness) -> str:
-        """An id such as dtype0 tells a place in a list, which may hold another value here."""
+        """Objects if the function has other cases here: dtype0 may then be another value."""
         here, there = self._functions[function], witness.functions.get(function, ())
         is_known = {test.id for test in here} <= {test.id for test in there}
         values = [{test.family or test.id for test in tests} for tests in (here, there)]
         return "" if is_known and values[0] == values[1] else "its function has other cases here"
 
     def _shared_doubts(self, witness: Witness) -> dict[str, str]:
-        """By the id of the file whose tests they keep. Under "" is the one that keeps all."""
+        """The doubts from shared questions, by the test file that they keep, or "" for all."""
         doubts: dict[str, str] = {}
         known = {(one.question.text, one.question.answer, one.file) for one in witness.shared}
         new = [
@@ -116,7 +120,7 @@ class Doubts:
         return doubts
 
     def _evidence_for(self, device: str) -> Evidence | None:
-        """None if this machine has no device of that name."""
+        """Evidence about the device of this name; None if this machine has none."""
         if not device:
             return self._evidence
         kind, machine = device.partition(":")[0], self._evidence.machine
@@ -127,7 +131,7 @@ class Doubts:
         if not question.repeatable:
             return "cannot be repeated"
         with contextlib.suppress(GateError, InputError):
-            requirement = self._testbed.requirement(question.text)
+            requirement = self._testbed.vocabulary.requirement(question.text)
             verdict = self._testbed.answer(requirement, evidence) if evidence else None
             if verdict and (verdict.status == "met") == question.answer:
                 return ""

@@ -13,12 +13,14 @@ from ...reports.record import Record, RecordedMachine, Result, Test
 from ...reports.record_writer import record_to_data
 from ...requirements.logic import Requirement, all_of
 from ...requirements.verdict import Evidence
+from ...testbed import Testbed
 from ..gating.marker_names import marks_named
 from ..gating.needs import Needs
 from ..gating.notes import NOTES
 from ..gating.report_labels import is_flagged, unittest_flag
 from ..pytest_internals import parameter_ids
-from ..session import Session
+from ..session import CollectionState, Gates
+from ..summary import Summary
 from .questions import Questions
 
 # Gives a test's outcome and reason. Tests with the same gates share one.
@@ -26,12 +28,12 @@ Forecaster = Callable[[Evidence], tuple[str, str]]
 
 
 def recorded_id(item: pytest.Item) -> str:
-    """Without the "@group" that xdist up to 3.8 appends under --dist loadgroup."""
+    """The test's id, without the "@group" that xdist up to 3.8 appends under --dist loadgroup."""
     plain = f"{item.parent.nodeid}::{item.name}" if item.parent else item.nodeid
     return plain if item.nodeid.startswith(f"{plain}@") else item.nodeid
 
 
-def entry(item: pytest.Item, needs: Needs | None, result: Result) -> Test:
+def recorded_test(item: pytest.Item, needs: Needs | None, result: Result) -> Test:
     nodeid = recorded_id(item)
     if not (isinstance(item, pytest.Function) and item.parent):
         return Test(nodeid, nodeid, result)
@@ -44,7 +46,7 @@ def entry(item: pytest.Item, needs: Needs | None, result: Result) -> Test:
 
 
 def _name_as_written(item: pytest.Function) -> str:
-    """PyTorch's `parametrize`, and others for unittest, make test_x_case1 and so on of test_x."""
+    """The name in the source: test_x, of which PyTorch's `parametrize` makes test_x_case1."""
     written = getattr(inspect.unwrap(item.function), "__name__", "")
     return written if item.originalname.startswith(f"{written}_") else item.originalname
 
@@ -72,7 +74,7 @@ def collector_entry(collector: pytest.Collector, report: pytest.CollectReport) -
 
 
 def forecaster(item: pytest.Item, needs: Needs | None) -> Forecaster:
-    """A skipif is not heeded, since its condition may be about the machine at hand."""
+    """What foretells the test's outcome. A skipif may be about this machine, and is ignored."""
     for mark in item.iter_markers():
         if mark.name == "skip":
             return _always(
@@ -92,11 +94,19 @@ def _always(outcome: str, reason: str) -> Forecaster:
     return lambda _evidence: (outcome, reason)
 
 
-class Entries:
+class CollectedTests:
     """Follows collection, in each process that collects."""
 
-    def __init__(self, session: Session, questions: Questions | None) -> None:
-        self._session, self._questions = session, questions
+    def __init__(
+        self,
+        config: pytest.Config,
+        testbed: Testbed,
+        gates: Gates,
+        collection: CollectionState,
+        summary: Summary,
+    ) -> None:
+        self._config, self._testbed, self._gates = config, testbed, gates
+        self._collection, self._summary = collection, summary
         self._collected: list[pytest.Item] = []
         self._deselected: list[pytest.Item] = []
         self._always_skipped: set[pytest.Item] = set()
@@ -113,9 +123,11 @@ class Entries:
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         self._deselected += items
 
-    def entry_of(self, item: pytest.Item, outcome: str = "not_run", reason: str = "") -> Test:
-        needs, is_skipped = self._session.needs_of(item), item in self._always_skipped
-        return entry(item, needs, self._results(needs, outcome, reason, is_skipped, _is_lint(item)))
+    def test_of(self, item: pytest.Item, outcome: str = "not_run", reason: str = "") -> Test:
+        needs, is_skipped = self._gates.needs_of(item), item in self._always_skipped
+        return recorded_test(
+            item, needs, self._results(needs, outcome, reason, is_skipped, _is_lint(item))
+        )
 
     def _result(
         self, needs: Needs | None, outcome: str, reason: str, always_skipped: bool, lint: bool
@@ -130,54 +142,50 @@ class Entries:
             target="-".join(case.entry for case in needs.cases),
             named=any(case.named for case in needs.cases),
             impossible=needs.impossible,
-            build_lacks=any(map(self._session.testbed().has_what_the_build_lacks, unnamed)),
+            build_lacks=any(map(self._testbed.has_what_the_build_lacks, unnamed)),
         )
 
-    def at_collection(self, items: Sequence[pytest.Item]) -> Record:
-        session = self._session
-        has_failed = any(report.failed for _, report in session.uncollected)
-        collected = session.config.getoption("continue_on_collection_errors") or not has_failed
+    def at_collection(self, items: Sequence[pytest.Item], questions: Questions) -> Record:
+        has_failed = any(report.failed for _, report in self._collection.uncollected)
+        collected = self._config.getoption("continue_on_collection_errors") or not has_failed
         tests = {test.id: test for test in self._tests(items)}
-        machine = RecordedMachine(session.testbed().machine.runtimes())
-        assert self._questions
-        self._questions.take_new()
-        shared = list(self._questions.shared)
-        return Record([machine], list(tests.values()), collected, shared=shared)
+        machine = RecordedMachine(self._testbed.machine.runtimes())
+        return Record([machine], list(tests.values()), collected, shared=questions.so_far())
 
     def for_the_controller(
-        self, items: Sequence[pytest.Item]
+        self, items: Sequence[pytest.Item], questions: Questions
     ) -> tuple[dict[str, Any], dict[str, str]]:
         """The record so far, and the ids in it that differ from those that xdist will report."""
         ids = {item.nodeid: own for item in items if (own := recorded_id(item)) != item.nodeid}
-        return record_to_data(self.at_collection(items)), ids
+        return record_to_data(self.at_collection(items, questions)), ids
 
     def _tests(self, items: Sequence[pytest.Item]) -> Iterator[Test]:
-        """Of two entries with one id, the later counts."""
-        session, summary = self._session, self._session.summary
-        evidence = session.testbed().evidence().devices_only()
+        """An entry for all that was collected. Of two with one id, the later counts."""
+        summary = self._summary
+        evidence = self._testbed.evidence().devices_only()
         forecast = cache(lambda ask: ask(evidence))
-        for collector, report in session.uncollected:
+        for collector, report in self._collection.uncollected:
             yield collector_entry(collector, report)
         accounted_for = {*items, *self._deselected}
         for item in self._collected:
             if item not in accounted_for:
-                yield self.entry_of(item, "deselected", "dropped by a hook")
+                yield self.test_of(item, "deselected", "dropped by a hook")
         for item in self._deselected:
-            test = self.entry_of(item, "deselected")
-            if item.nodeid in summary.deselected and (needs := session.needs_of(item)):
+            test = self.test_of(item, "deselected")
+            if item.nodeid in summary.deselected and (needs := self._gates.needs_of(item)):
                 why = test.result._replace(reason=forecast(needs.forecast)[1], by_gate=True)
                 test = test._replace(result=why)
             if record := summary.left_out.get(item.nodeid):
                 test = test._replace(result=test.result._replace(covered_by=record))
             yield test
-        is_preview = session.config.getoption("collectonly")
+        is_preview = self._config.getoption("collectonly")
         for item in items:
-            fate = forecast(forecaster(item, session.needs_of(item))) if is_preview else ()
-            yield self.entry_of(item, *fate)
+            fate = forecast(forecaster(item, self._gates.needs_of(item))) if is_preview else ()
+            yield self.test_of(item, *fate)
 
 
 def _is_lint(item: pytest.Item) -> bool:
-    """A linter's plugin makes an item of a Python file without importing it."""
+    """Whether a plugin has made the item of a Python file without importing that file."""
     if isinstance(item, pytest.Function):
         return False
     return item.path.suffix == ".py" and item.getparent(pytest.Module) is None

@@ -15,10 +15,10 @@ from ...hardware.target import Target
 from ...requirements.logic import all_of
 from ...requirements.verdict import Verdict
 from ..gating.needs import Needs
-from ..gating.notes import NOTES, Notes, Query
+from ..gating.notes import NOTES, Notebook, Notes, Query
 from ..gating.report_labels import saved_reason
 from ..options import is_worker
-from ..session import Session
+from ..session import Gates
 from .questions import Questions
 
 UNGATED = Needs()
@@ -31,7 +31,7 @@ def device_types(verdict: Verdict | None) -> tuple[str, ...]:
 
 
 def received_model(needs: Needs, verdict: Verdict | None) -> str:
-    """Equal for two `Target`s that a test cannot tell apart; empty if it receives none."""
+    """Names the `Target` that the test receives, with a digest of all that it can read there."""
     if not (verdict and verdict.target and any(not case.framework for case in needs.cases)):
         return ""
     return " and ".join(map(_model, [verdict.target, *verdict.devices[1:]]))
@@ -46,10 +46,12 @@ def _model(target: Target) -> str:
 class ReportDetails:
     """Puts on each report what only the process that ran the test can know."""
 
-    def __init__(self, session: Session, questions: Questions) -> None:
-        self._session, self._notebook, self._questions = session, session.notebook, questions
+    def __init__(
+        self, config: pytest.Config, gates: Gates, notebook: Notebook, questions: Questions
+    ) -> None:
+        self._gates, self._notebook, self._questions = gates, notebook, questions
         # The controller, which saves the record, does not know a remote worker's host or user.
-        self._for_sending = cache(anonymous if is_worker(session.config) else lambda text: text)
+        self._for_sending = cache(anonymous if is_worker(config) else lambda text: text)
         self._declared = cache(Needs.text)
 
     @pytest.hookimpl(wrapper=True)
@@ -74,7 +76,7 @@ class ReportDetails:
         self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport
     ) -> dict[str, Any]:
         notes = item.stash.get(NOTES, None) or Notes()
-        needs = self._session.needs_of(item) or UNGATED
+        needs = self._gates.needs_of(item) or UNGATED
         raised = call.excinfo.value if call.excinfo else None
         if raised is not None and (query := vars(raised).get("hwgate_query")):
             notes.add(query)  # pytest raises a cached fixture's skip again for each of its users.
@@ -95,7 +97,7 @@ class ReportDetails:
 
 
 def _doubt_of_a_rerun(item: pytest.Item, raised: BaseException | None) -> str:
-    """Some plugins run a test again, and never log the attempt that failed."""
+    """The doubt about a test that has failed before. Some plugins never log such an attempt."""
     if raised is not None and not isinstance(raised, pytest.skip.Exception):
         item.stash[_HAS_FAILED] = True
         return ""
@@ -103,7 +105,7 @@ def _doubt_of_a_rerun(item: pytest.Item, raised: BaseException | None) -> str:
 
 
 def _join_a_subtests_calls(notes: Notes) -> None:
-    """A subtest with two `hw.require` calls needs one machine that meets both."""
+    """Joins a subtest's `hw.require` calls, since one machine must meet them all."""
     calls = notes.unreported
     if len(calls) > 1:
         joined = all_of(call.requirement for call in calls if call.requirement is not None)

@@ -57,7 +57,7 @@ class Progress:
             self._doubt("a subtest was skipped or xfailed")
 
     def _conclude(self, report: pytest.TestReport) -> None:
-        """A test whose body ran keeps the reason for which a subtest was skipped."""
+        """Sets the outcome. A test whose body ran keeps the reason for which a subtest skipped."""
         subtests = self._subtests or Counter()
         outcome: str = report.outcome
         if hasattr(report, "wasxfail") and report.when != "call":
@@ -86,7 +86,7 @@ class Progress:
 
 
 def _reason(report: pytest.TestReport) -> str:
-    """A report without our details was made for a test that no process lived to report on."""
+    """The reason to save. A report lacks our details if the test's process died."""
     if details := getattr(report, "hwgate_details", None):
         return str(details["reason"])
     return report.longrepr.partition("\n")[0] if isinstance(report.longrepr, str) else ""

@@ -11,20 +11,23 @@ from pathlib import Path
 
 import pytest
 
+from ... import child_log
 from ...errors import InputError
 from ...reports.record import Question, SharedQuestion
-from ...testbed import Testbed
+from ...requirements.logic import Text
+from ...requirements.vocabulary import Vocabulary
 from ..gating.module_gates import is_the_projects, real_path
 from ..gating.notes import Notebook, Query, SharedQuery
+from ..options import set_for_the_session
 
 _NAME = re.compile(rb"def\s+\w+|\w+")  # A function that is named like a file does not name it.
 
 
 class Questions:
-    """Follows collection, to know the test files."""
+    """The questions of one process."""
 
-    def __init__(self, testbed: Testbed, notebook: Notebook, config: pytest.Config) -> None:
-        self._testbed, self._notebook, self._config = testbed, notebook, config
+    def __init__(self, config: pytest.Config, vocabulary: Vocabulary, notebook: Notebook) -> None:
+        self._config, self._vocabulary, self._notebook = config, vocabulary, notebook
         self.of = cache(self._question)
         self._test_files: dict[Path, str] = {}  # With each one's id.
         self.shared: dict[SharedQuestion, SharedQuery] = {}
@@ -33,9 +36,18 @@ class Questions:
         self._searched: set[str] = set()
         self._modules_searched = 0
 
-    def pytest_collectstart(self, collector: pytest.Collector) -> None:
-        if isinstance(collector, pytest.Module):
-            self._test_files[real_path(collector.path)] = collector.nodeid
+    def listen_to_children(self) -> None:
+        log = child_log.ChildLog()
+        self._config.add_cleanup(log.close)
+        set_for_the_session(self._config, child_log.VARIABLE, log.path)
+        self._notebook.child_queries = lambda: [
+            Query(None if text is None else Text(text), is_met, device=device)
+            for text, is_met, device in log.take_new()
+        ]
+
+    def so_far(self) -> list[SharedQuestion]:
+        self.take_new()
+        return list(self.shared)
 
     def _question(self, query: Query) -> Question:
         text, repeatable = "a direct reading of the machine", False
@@ -43,14 +55,16 @@ class Questions:
             text = str(query.requirement)
             # The text cannot hold a where=, or a fact that is not registered.
             with contextlib.suppress(InputError):
-                asked = self._testbed.requirement(query.requirement).canonical()
+                asked = self._vocabulary.requirement(query.requirement).canonical()
                 text = str(asked)
-                repeatable = self._testbed.requirement(text) == asked
+                repeatable = self._vocabulary.requirement(text) == asked
         return Question(text, query.is_met, query.required, repeatable, bool(query.device))
 
     def take_new(self) -> list[SharedQuestion]:
         """The shared questions asked since the last call, and those that now reach every test."""
         self._notebook.hear_children()
+        if len(self._test_files) < len(files := self._notebook.test_files):
+            self._test_files = {real_path(path): nodeid for path, nodeid in files.items()}
         new = []
         for shared, line in self._notebook.take_shared().items():
             question = self._shared_question(shared, line)

@@ -18,10 +18,11 @@ from ...reports.record import Question, Record, RecordedMachine, Result, SharedQ
 from ...reports.record_reader import record_from_data
 from ...reports.record_writer import RecordFile, rank_path, record_text
 from ...settings import Settings
+from ...testbed import Testbed
 from ..options import is_distributed, usage_errors
-from ..session import Session
+from ..session import CollectionState
 from ..xdist.internals import worker_of
-from .collected_tests import Entries
+from .collected_tests import CollectedTests
 from .progress import Progress
 from .questions import Questions
 
@@ -29,10 +30,23 @@ _FINISHED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.N
 
 
 class Recorder:
-    """Runs where the reports arrive: under xdist, in the controller."""
+    """Keeps the record where the reports arrive, which under xdist is the controller."""
 
-    def __init__(self, session: Session, entries: Entries, questions: Questions) -> None:
-        self._session, self._entries, self._questions = session, entries, questions
+    def __init__(
+        self,
+        config: pytest.Config,
+        settings: Settings,
+        testbed: Testbed,
+        collection: CollectionState,
+        collected_tests: CollectedTests,
+        questions: Questions,
+    ) -> None:
+        self._config, self._settings, self._testbed = config, settings, testbed
+        self._collection, self._collected_tests, self._questions = (
+            collection,
+            collected_tests,
+            questions,
+        )
         self._machines: list[RecordedMachine] = []
         self._machine_of_worker: dict[str | None, int] = {}
         self._tests: list[Test] = []
@@ -48,7 +62,7 @@ class Recorder:
         self._stopped = False
         self._complete = False
         self._launch = own_launch()
-        path = record_path(session.config, session.settings)
+        path = record_path(config, settings)
         self._file = RecordFile(path) if path else None
 
     def _record(self) -> Record:
@@ -56,23 +70,23 @@ class Recorder:
         if len(machines) == 1:
             machines = [machines[0]._replace(workers=())]
         collected = len(self._collections) >= self._collections_due and all(self._collections)
-        simulated = self._session.testbed().machine.simulated
+        simulated = self._testbed.machine.simulated
         record = Record(machines, self._tests, collected, self._complete, simulated)
         ranks = 1 if self._launch.rank else self._launch.size
         return record._replace(shared=list(self._shared), ranks=ranks)
 
     def _write(self, is_final: bool = False) -> None:
         if self._file:
-            with usage_errors(), self._session.settings.given["json"].blamed():
+            with usage_errors(), self._settings.given["json"].blamed():
                 (self._file.finish if is_final else self._file.begin)(self._record())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         self._write()  # This proves the path before any test runs.
         if self._file:
-            self._session.config.add_cleanup(self._file.close)
-        if not is_distributed(self._session.config):
-            self._session.testbed().start_all()
+            self._config.add_cleanup(self._file.close)
+        if not is_distributed(self._config):
+            self._testbed.detection.start_all()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: list[object]) -> None:
@@ -80,8 +94,8 @@ class Recorder:
 
     @pytest.hookimpl(trylast=True)  # After any plugin that replaces tests.
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if self._session.environ is not None:
-            self._add(None, self._entries.at_collection(session.items))
+        if self._collection.has_ended:
+            self._add(None, self._collected_tests.at_collection(session.items, self._questions))
 
     def add_worker(self, name: str, data: dict[str, Any], recorded_ids: Mapping[str, str]) -> None:
         self._recorded_ids |= recorded_ids
@@ -170,8 +184,8 @@ class Recorder:
                 pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        record, config = self._record(), self._session.config
-        if self._session.settings.flag("report") and record.machines:
+        record, config = self._record(), self._config
+        if self._settings.flag("report") and record.machines:
             simulated = f" (simulated as {record.simulated!r})" if record.simulated else ""
             terminalreporter.write_sep("=", f"hardware report{simulated}")
             preview, verbose = config.getoption("collectonly"), config.getoption("verbose") > 0
@@ -193,7 +207,7 @@ def record_path(config: pytest.Config, settings: Settings) -> Path | None:
 
 
 def supersede_old_record(config: pytest.Config, settings: Settings) -> None:
-    """Before any conftest is imported, lest an earlier run's record pass for this one's."""
+    """Writes an empty record at once, lest an earlier run's pass for this one's."""
     options = vars(config.known_args_namespace)
     only_tells = any(map(options.get, ("help", "version", "markers", "cacheshow", "hw_fleet")))
     if only_tells or "PYTEST_XDIST_WORKER" in os.environ:

@@ -14,7 +14,8 @@ import pytest
 
 from ...settings import INHERITED_VARIABLE, LEASE_VARIABLE
 from ..options import usage_errors
-from ..session import Session
+from ..session import LazyTestbed
+from ..summary import Summary
 from . import internals
 from .routing import WorkerForecast, WorkerTests, unexplained_difference
 from .scheduler import DeferredChoice, RoutingScheduler
@@ -25,10 +26,22 @@ if TYPE_CHECKING:
 
 
 class Controller:
-    """A seat is a worker's place, which its replacement takes over after a crash."""
+    """The controller's hooks. A seat is a worker's place, which passes to its replacement."""
 
-    def __init__(self, session: Session, guard: Guard | None, recorder: Recorder | None) -> None:
-        self._session, self._guard, self._recorder = session, guard, recorder
+    def __init__(
+        self,
+        config: pytest.Config,
+        testbed: LazyTestbed,
+        summary: Summary,
+        guard: Guard | None,
+        recorder: Recorder | None,
+    ) -> None:
+        self._config, self._testbed, self._summary = config, testbed, summary
+        self._settings, self._guard, self._recorder = (
+            testbed.configuration.settings,
+            guard,
+            recorder,
+        )
         self._choice: Any = None  # A DeferredChoice, where we may route.
         self._specs: Sequence[Any] = ()
         self._shares_probes: list[bool] = []
@@ -55,13 +68,13 @@ class Controller:
             for name in os.environ:
                 if name.startswith("HWGATE_") and name not in (INHERITED_VARIABLE, LEASE_VARIABLE):
                     internals.environment_of(spec).setdefault(name, os.environ[name])
-        if self._session.settings.flag("spread") and not self._session.testbed().machine.simulated:
+        if self._settings.flag("spread") and not self._testbed().machine.simulated:
             from .spread import spread
 
             environments = [internals.environment_of(spec) for spec in specs]
             workers = list(zip(places, environments, strict=True))
             with usage_errors():
-                spread(self._session.testbed(), self._session.settings.worker_memory(), workers)
+                spread(self._testbed(), self._settings.worker_memory(), workers)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_xdist_make_scheduler(self) -> Generator[None, object, object]:
@@ -72,8 +85,8 @@ class Controller:
         return self._choice
 
     def pytest_configure_node(self, node: Any) -> None:
-        if self._session.settings.given:  # A suite that has not asked for us is checked if it does.
-            internals.check_names(self._session.config, node)
+        if self._settings.given:  # A suite that has not asked for us is checked if it does.
+            internals.check_names(self._config, node)
         channel = internals.new_channel(node)
         channel.setcallback(partial(self._receive, node, channel))
         self._channels.append(channel)
@@ -81,11 +94,11 @@ class Controller:
             "channel": channel,
             "shares_probes": self._shares_probes[self._seat(node)],
             "unlike": self._unlike,
-            "loadgroup": self._session.config.getoption("dist") == "loadgroup",
+            "loadgroup": self._config.getoption("dist") == "loadgroup",
         }
 
     def _receive(self, node: Any, channel: Any, message: str) -> None:
-        """Runs in execnet's receiving thread, which must not be kept waiting."""
+        """Takes a worker's message, without keeping execnet's receiving thread waiting."""
         subject, *content = json.loads(message)
         if subject == "forecast":
             self._forecasts[node] = WorkerForecast(*content)
@@ -94,7 +107,7 @@ class Controller:
 
     def _probe(self, channel: Any, ticket: int, kind: str, environ: dict[str, str]) -> None:
         try:
-            testbed = self._session.testbed()
+            testbed = self._testbed()
             answer = testbed.detector.answer(testbed.kinds[kind], environ)
         except BaseException as error:  # The worker is waiting, so it must get some answer.
             answer = {"state": "broken", "detail": f"the controller could not probe it: {error!r}"}
@@ -104,15 +117,15 @@ class Controller:
     def pytest_xdist_node_collection_finished(self, node: Any, ids: Sequence[str]) -> None:
         self._collected[node] = ids
         forecast = self._forecasts.setdefault(node, WorkerForecast())
-        self._session.summary.broken.update(forecast.broken)
-        self._session.summary.deselected.update(forecast.deselected)
-        self._session.summary.left_out.update(forecast.left_out)
-        self._session.summary.notices += forecast.notices
-        devices = self._session.summary.devices
+        self._summary.broken.update(forecast.broken)
+        self._summary.deselected.update(forecast.deselected)
+        self._summary.left_out.update(forecast.left_out)
+        self._summary.notices += forecast.notices
+        devices = self._summary.devices
         for kind, own in forecast.devices.items():
             devices[kind] = " / ".join(sorted({own, *devices.get(kind, own).split(" / ")}))
         if forecast.uses_gates:
-            internals.check_names(self._session.config, node)
+            internals.check_names(self._config, node)
         if forecast.usage_error:
             self._stop_workers()
             raise pytest.UsageError(f"on {internals.name_of(node)}, {forecast.usage_error}")
@@ -149,22 +162,22 @@ class Controller:
 
     def _collection(self, node: Any) -> WorkerTests:
         return WorkerTests(
-            self._collected[node], self._forecasts[node], self._session.config.getoption("dist")
+            self._collected[node], self._forecasts[node], self._config.getoption("dist")
         )
 
     def _choose_scheduler(self, newest: Any, everyone_is_in: bool) -> None:
-        sights = [(ids, self._forecasts[node].levels) for node, ids in self._collected.items()]
-        alike = all(sight == sights[0] for sight in sights)
+        views = [(ids, self._forecasts[node].levels) for node, ids in self._collected.items()]
+        alike = all(view == views[0] for view in views)
         if (alike and everyone_is_in) or self._choice is None:
             return
         if odd := unexplained_difference([self._collection(node) for node in self._collected]):
             # xdist's own scheduler now stops the run, and shows the difference.
-            self._session.summary.notices.append(
+            self._summary.notices.append(
                 f"hwgate: only some workers collected {odd!r}. If its parameters come from the "
                 "hardware, use the same ones everywhere and gate them, or take `target`"
             )
             return
-        config, seats = self._session.config, len(self._specs)
+        config, seats = self._config, len(self._specs)
         restarts = internals.Restarts(config)
         self._scheduler = RoutingScheduler(config, restarts, seats, self._seat, self._collection)
         earlier = [node for node in self._collected if node is not newest]
@@ -179,8 +192,8 @@ class Controller:
             for nodeid, file in self._scheduler.abandoned():
                 _report_abandoned(session.config, nodeid, file)
             for nodeid in {nodeid for ids in self._collected.values() for nodeid in ids}:
-                self._session.summary.deselected.discard(nodeid)
-                self._session.summary.left_out.pop(nodeid, None)
+                self._summary.deselected.discard(nodeid)
+                self._summary.left_out.pop(nodeid, None)
         return result
 
 

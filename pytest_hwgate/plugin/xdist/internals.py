@@ -16,7 +16,7 @@ _NODE_NAMES = ("_shutdown_sent", "gateway", "shutdown", "send_runtest_some")
 
 
 def spec_of(node: Any) -> Any:
-    """A crashed worker's replacement has the very same object."""
+    """The worker's --tx specification. A crashed worker's replacement has the same object."""
     return node.gateway.spec
 
 
@@ -29,7 +29,7 @@ def worker_of(report: pytest.TestReport) -> str | None:
 
 
 def place_of(spec: Any) -> Place:
-    """Equal for workers with the same host, Python and variables."""
+    """What is equal for workers with the same host, Python and variables."""
     host = spec.socket and spec.socket.rpartition(":")[0]
     return (
         spec.ssh,
@@ -42,12 +42,12 @@ def place_of(spec: Any) -> Place:
 
 
 def are_alike(specs: Sequence[Any]) -> bool:
-    """Two socket servers on one host were started apart, so they may differ."""
+    """Whether all workers start alike. Two socket servers on one host were started apart."""
     return len({(place_of(spec), spec.socket) for spec in specs}) == 1
 
 
 def environment_of(spec: Any) -> dict[str, str]:
-    """Set in the worker before it imports any conftest, and again after a restart."""
+    """The variables that the worker gets before any conftest, and again after a restart."""
     environment: dict[str, str] = spec.env
     return environment
 
@@ -61,7 +61,7 @@ def is_stopping(node: Any) -> bool:
 
 
 def is_routable(scheduler: object) -> bool:
-    """Not under --dist each, nor in place of another plugin's scheduler."""
+    """Whether we may replace it: not under --dist each, nor another plugin's scheduler."""
     is_stock = type(scheduler).__name__.removesuffix("Scheduling") in _STOCK_SCHEDULERS
     return is_stock and is_from_xdist(type(scheduler))
 
@@ -81,7 +81,7 @@ class Restarts:
         return limit is None or bool(self._dsession._failed_nodes_count < limit)
 
     def on_failure(self, give_up: Callable[[Any], None]) -> None:
-        """If a worker's host is gone, xdist would end the whole run."""
+        """Calls `give_up` for a worker that cannot be replaced, where xdist would end the run."""
         clone = self._dsession._clone_node
 
         def clone_or_give_up(node: Any) -> None:

@@ -112,7 +112,7 @@ class Routes:
 
 
 def _split(tests: Mapping[Key, frozenset[int]]) -> Iterable[tuple[frozenset[int], list[Key]]]:
-    """A scope stays whole, unless no one worker can run all of it."""
+    """Divides a scope among workers, only if no one of them can run all of it."""
     parts: list[frozenset[int]] = []
     for seats in sorted(dict.fromkeys(tests.values()), key=len):
         shared = next((place for place, part in enumerate(parts) if part & seats), None)
@@ -132,7 +132,7 @@ SKIPS, ERRS, MAY_RUN, RUNS = range(4)
 
 
 class WorkerForecast(NamedTuple):
-    """Sent as JSON. A list with an entry per test follows the order of the worker's collection."""
+    """What a worker tells the controller, as JSON. Lists follow the order of its collection."""
 
     has_plugin: bool = False
     uses_gates: bool = False

@@ -61,7 +61,7 @@ class RoutingScheduler:
         self._awaited: set[int] = set()  # Seats whose worker crashed, and will be replaced.
 
     def take_over(self, nodes: Sequence[Any], collected: Sequence[Any]) -> None:
-        """From the stock scheduler, which has not yet handed anything out."""
+        """Takes the workers of the stock scheduler, which has not yet handed anything out."""
         for node in nodes:
             self.add_node(node)
         for node in collected:

@@ -14,19 +14,19 @@ import pytest
 
 from ...errors import GateError, InputError
 from ...hardware.kind import Mask
-from ...hardware.placement import Placement, labels
+from ...hardware.placement import Placement, identifiers
 from ...hardware.target import Target
-from ...kinds.built_in import BUILT_IN
+from ...kinds import BUILT_IN
 from ...probes.container import usable_cores
 from ...probes.detector import variables_of
 from ...registry import Registry
 from ...requirements.device_cases import DeviceCase
 from ...requirements.logic import Requirement
 from ...requirements.verdict import Evidence, Verdict
-from ...settings import Given, Settings
+from ...settings import SPREAD_VARIABLE, Given, Settings
 from ...testbed import Testbed
-from ..session import Session
-from . import SPREAD_VARIABLE, internals
+from ..session import LazyTestbed
+from . import internals
 from .internals import HERE, Place
 
 
@@ -49,7 +49,7 @@ def spread(
 
 
 def place_own_devices(instruction: str) -> None:
-    """In a worker that is not local, before it imports any conftest."""
+    """Sets the masks of a worker that is not local, before it imports any conftest."""
     number, kinds, memory, timeout = json.loads(instruction)
     testbed = Testbed(Registry(), Settings({"timeout": Given([str(timeout)], "--hw-timeout")}))
     try:
@@ -64,8 +64,8 @@ def place_own_devices(instruction: str) -> None:
 def _placement(
     testbed: Testbed, kinds: Sequence[str], memory: int | None, number: int
 ) -> Placement:
-    """For the worker that is this `number` among those of its machine."""
-    testbed.start(kinds)
+    """The masks for the worker that is this `number` among those of its machine."""
+    testbed.detection.start(kinds)
     variables: dict[str, str] = {}
     orders, unlike = {}, False
     for kind in kinds:
@@ -80,7 +80,7 @@ def _placement(
         masks = _masks([*chosen[:at], *others, *chosen[at:]])
         turn = at + len(others) + len(masks) * earlier.count(first)
         variables |= for_worker(masks, turn, variables)
-        orders[kind] = [labels(device) for device in devices]
+        orders[kind] = [identifiers(device) for device in devices]
         models = {(device.describe(), device.total_memory) for device in chosen}
         narrows = len(masks) > 1 and not _new_order(masks, for_worker(masks, 1, {}))
         unlike = unlike or len(models) > 1 or narrows
@@ -99,8 +99,8 @@ def _new_order(masks: Sequence[Mask], variables: Mapping[str, str]) -> list[int]
 
 
 def _spare_probe(testbed: Testbed, name: str, changes: Mapping[str, str]) -> None:
-    """Only where a worker's answer is sure: a driver that we know, and only its list reordered."""
-    kind, environ = testbed.probe_of(name)
+    """Gives a worker's answer without a probe, where a known driver's list is only reordered."""
+    kind, environ = testbed.detection.probe_of(name)
     devices = testbed.machine.found[name].devices
     masks = _masks(devices)
     if kind is not BUILT_IN.get(name) or not masks or len(masks) < len(devices):
@@ -112,7 +112,7 @@ def _spare_probe(testbed: Testbed, name: str, changes: Mapping[str, str]) -> Non
 
 
 def host_evidence(testbed: Testbed) -> Evidence:
-    """As the machine was before --hw-spread set this worker's variables."""
+    """Evidence of the machine as it was before --hw-spread set this worker's variables."""
     return testbed.evidence(Placement.of(os.environ).originals)
 
 
@@ -123,7 +123,7 @@ def refuse_skip_that_another_card_would_spare(
     admitted: Verdict | None,
     case: DeviceCase | None,
 ) -> None:
-    """For an unmet `hw.require` in a test, which the choice of worker could not foresee."""
+    """Raises if another of the host's cards would meet this `hw.require`."""
     placement = Placement.of(os.environ)
     if not placement.unlike or (case and any(spec.names_a_device() for spec in case.specs)):
         return
@@ -144,35 +144,38 @@ def refuse_skip_that_another_card_would_spare(
                 )
 
 
-def auto_worker_count(session: Session) -> int | None:
-    """None leaves it to xdist."""
-    config = session.config
+def auto_worker_count(config: pytest.Config, lazy_testbed: LazyTestbed) -> int | None:
+    """How many workers the GPUs have room for. None leaves it to xdist."""
     if os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS", "").strip():
         return None
     if (own := _ask_other_plugins(config)) is not None:
         return own
-    session.read_configuration(config.option)
-    testbed = session.testbed()  # The session goes on to use its probes.
+    lazy_testbed.read_configuration(config.option)
+    testbed = lazy_testbed()  # The session goes on to use its probes.
     if testbed.machine.simulated:
         return None
     kinds = [
         k for k in usable_kinds(testbed) if testbed.kinds[k].spread or testbed.kinds[k].accelerator
     ]
-    testbed.start(kinds)
+    testbed.detection.start(kinds)
     gpus = []
     for kind in kinds:
         devices = testbed.machine.found[kind].devices
         # Without a mask, every worker starts on the first one.
         reachable = maskable(devices) or devices[: testbed.kinds[kind].accelerator]
         gpus += [device for device in reachable if device.type not in ("cpu", "virtual")]
-    gpus, cores, memory = preferred(gpus), usable_cores(), session.settings.worker_memory()
+    gpus, cores, memory = (
+        preferred(gpus),
+        usable_cores(),
+        lazy_testbed.configuration.settings.worker_memory(),
+    )
     # Each worker has a first GPU of every kind, so the kinds do not add up.
     places = (_places([gpu for gpu in gpus if gpu.kind == kind], memory) for kind in kinds)
     return max((len(list(itertools.islice(one, cores))) for one in places), default=0) or None
 
 
 def _ask_other_plugins(config: pytest.Config) -> int | None:
-    """Any plugin's answer wins over ours, whether it was loaded earlier or later."""
+    """Another plugin's count, which wins over ours whether it was loaded earlier or later."""
     hook = config.hook.pytest_xdist_auto_num_workers
     left_out = [
         impl.plugin
@@ -193,16 +196,16 @@ def usable_kinds(testbed: Testbed) -> list[str]:
 
 
 def maskable(devices: Sequence[Target]) -> list[Target]:
-    return [device for device in devices if device.mask and device.rules.spread]
+    return [device for device in devices if device.mask and device.definition.spread]
 
 
 def preferred(devices: Sequence[Target]) -> list[Target]:
-    """An integrated GPU gets no worker where there is a discrete one."""
+    """The discrete GPUs, or the integrated ones if there is no other."""
     return [device for device in devices if not device.attrs.get("integrated")] or list(devices)
 
 
 def first_devices(devices: Sequence[Target], memory: int | None) -> Iterator[Target]:
-    """For one worker after another, without end. When all are full, they are filled again."""
+    """Each worker's first device, without end. When all are full, they are filled again."""
     yield from _places(devices, memory)
     shareable = [device for device in devices if not _serves_one_process(device)]
     yield from itertools.cycle(_places(shareable or devices, memory))
@@ -222,8 +225,8 @@ def _places(devices: Sequence[Target], memory: int | None) -> Iterator[Target]:
 
 def _serves_one_process(device: Target) -> bool:
     try:
-        if device.mask and device.rules.spread:
-            device.rules.spread([device.mask], 1, {})
+        if device.mask and device.definition.spread:
+            device.definition.spread([device.mask], 1, {})
     except InputError:  # Its kind refuses a second worker.
         return True
     return device.attrs.get("compute_mode") == "exclusive_process"

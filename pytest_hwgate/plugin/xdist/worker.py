@@ -6,29 +6,48 @@ import itertools
 import json
 import os
 import threading
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..session import Session
+from ..session import CollectionState, Gates, LazyTestbed
+from ..summary import Summary
 from .routing import ERRS, MAY_RUN, RUNS, SKIPS, WorkerForecast
 
 if TYPE_CHECKING:
     from ...probes.detector import Answer
     from ..gating.needs import Needs
     from ..modes.guard import Guard
-    from ..recording.collected_tests import Entries
 
+# Gives the record so far, and the ids in it that differ from those that xdist will report.
+DescribeCollection = Callable[[Sequence[pytest.Item]], tuple[dict[str, Any], dict[str, str]]]
 _LEVELS = {"would_run": RUNS, "would_error": ERRS, "would_skip": SKIPS}
 
 
 class Worker:
     """The hooks of an xdist worker."""
 
-    def __init__(self, session: Session, guard: Guard | None, entries: Entries | None) -> None:
-        self._session, self._guard, self._entries = session, guard, entries
-        link = vars(session.config)["workerinput"].get("hwgate", {})
+    def __init__(
+        self,
+        config: pytest.Config,
+        testbed: LazyTestbed,
+        gates: Gates,
+        collection: CollectionState,
+        summary: Summary,
+        start_leases: Callable[[], object],
+        guard: Guard | None,
+        describe: DescribeCollection | None,
+    ) -> None:
+        self._config, self._testbed, self._gates = config, testbed, gates
+        self._collection, self._summary, self._start_leases = collection, summary, start_leases
+        self._settings, self._guard, self._describe = (
+            testbed.configuration.settings,
+            guard,
+            describe,
+        )
+        link = vars(config)["workerinput"].get("hwgate", {})
         self._channel = link.get("channel")
         self._unlike: bool = link.get("unlike", False)
         self._loadgroup: bool = link.get("loadgroup", False)
@@ -37,7 +56,7 @@ class Worker:
         self._answers: dict[int, Answer] = {}
         self._receiving = threading.Lock()
         if link.get("shares_probes"):
-            session.probe_delegate = self._ask
+            testbed.probe_delegate = self._ask
 
     def _ask(self, kind: str, environ: dict[str, str]) -> BorrowedRun | None:
         if os.getpid() != self._pid:
@@ -54,18 +73,17 @@ class Worker:
         return self._answers[ticket]
 
     def pytest_collection(self) -> None:
-        if self._entries:
-            self._session.testbed().start_all()
+        if self._describe:
+            self._testbed().detection.start_all()
 
-    # Registered after xdist's hook, so it runs just before that reports the collection.
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        ours, items = self._session, session.items
-        is_judged = ours.in_use and ours.environ is not None
+        items = session.items
+        is_judged = self._gates.in_use and self._collection.has_ended
         if is_judged:
-            from ..modes.leases import Leases, may_be_marked_late
+            from ..modes.leases import may_be_marked_late
 
-            if may_be_marked_late(ours.config):  # Then the others must hold leases already.
-                Leases.of(ours)
+            if may_be_marked_late(self._config):  # Then the others must hold leases already.
+                self._start_leases()
         if self._channel is None:
             return
         parents = {parent: place for place, parent in enumerate({i.parent: 0 for i in items})}
@@ -75,8 +93,8 @@ class Worker:
             ancestors=[[node.nodeid for node in one.listchain()] if one else [] for one in parents],
             files=[_file_id(parent) for parent in parents],
             groups=[_group(item) for item in items] if self._loadgroup else None,
-            uncollected=[collector.nodeid for collector, _ in ours.uncollected],
-            notices=ours.summary.notices,
+            uncollected=[collector.nodeid for collector, _ in self._collection.uncollected],
+            notices=self._summary.notices,
             usage_error=self._spread_problem(),
         )
         if is_judged:
@@ -84,7 +102,7 @@ class Worker:
         self._channel.send(json.dumps(["forecast", *forecast]))
 
     def _spread_problem(self) -> str | None:
-        if not self._session.settings.flag("spread"):
+        if not self._settings.flag("spread"):
             return None
         from ...hardware.placement import Placement
 
@@ -101,8 +119,8 @@ class Worker:
         """Whether a module or a fact may answer differently on another worker."""
         from ...hardware.placement import Placement
 
-        session, kinds = self._session, self._session.testbed().kinds.values()
-        changed = {name for name, _ in session.first_environ.items() ^ os.environ.items()}
+        kinds = self._testbed().kinds.values()
+        changed = {name for name, _ in self._collection.first_environ.items() ^ os.environ.items()}
         masks = tuple(name for kind in kinds if kind.spread for name in kind.variables or ())
         has_own_mask = any(name.startswith(masks) for name in changed)
         return self._unlike or has_own_mask or Placement.of(os.environ).unlike
@@ -110,7 +128,7 @@ class Worker:
     def _judged(self, forecast: WorkerForecast, items: list[pytest.Item]) -> WorkerForecast:
         from ...requirements.logic import Cost
 
-        session, testbed = self._session, self._session.testbed()
+        testbed = self._testbed()
         evidence = testbed.evidence()
         # Like workers have the same software, so their imports can wait for the tests.
         unlike = self._may_be_unlike()
@@ -123,22 +141,22 @@ class Worker:
             is_judged = unlike or needs.requirement.cost() is Cost.DEVICES
             return min(_LEVELS[needs.forecast(evidence)[0]], RUNS if is_judged else MAY_RUN)
 
-        all_needs = [session.needs_of(item) for item in items]
+        all_needs = [self._gates.needs_of(item) for item in items]
         forecast = forecast._replace(
             uses_gates=True,
             levels=[level(needs) for needs in all_needs],
             device_cases=[index for index, needs in enumerate(all_needs) if needs and needs.cases],
-            deselected=sorted(session.summary.deselected),
-            left_out=session.summary.left_out,
-            broken=sorted(session.summary.broken),
+            deselected=sorted(self._summary.deselected),
+            left_out=self._summary.left_out,
+            broken=sorted(self._summary.broken),
             usage_error=forecast.usage_error or testbed.missing_framework(),
             shortfalls=self._guard.shortfalls() if self._guard else None,
         )
-        if session.config.getoption("xmlpath", None):
+        if self._config.getoption("xmlpath", None):
             forecast = forecast._replace(devices=testbed.devices_in_brief())
-        if not self._entries:
+        if not self._describe:
             return forecast
-        record, recorded_ids = self._entries.for_the_controller(items)
+        record, recorded_ids = self._describe(items)
         return forecast._replace(record=record, recorded_ids=recorded_ids)
 
 
@@ -154,7 +172,7 @@ class BorrowedRun:
         return self._worker.wait_for(self._ticket)
 
     def cancel(self) -> None:
-        """Other workers may still want it; the controller ends it with the session."""
+        """Does nothing: other workers may want the answer, and the controller ends the probe."""
 
 
 def _group(item: pytest.Item) -> str | None:
