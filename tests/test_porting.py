@@ -3,12 +3,14 @@
 import re
 import shutil
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
-from drivers import H100, T4
+from drivers import H100, T4, gpu
 from frameworks import use_real_frameworks
 
 ROOT = Path(__file__).parent.parent
+L4 = gpu("8.9", "NVIDIA L4")
 real_software = pytest.mark.real_software
 
 
@@ -36,21 +38,39 @@ USERS_OF_HELPERS = """
         def test_accelerator(self): ...
         @skip_if_rocm("wrong results")
         def test_not_rocm(self): ...
-        @unittest.skipIf(not is_sm_at_least_90(), "needs sm90")
-        def test_sm90(self): ...
 """
+
+
+@pytest.fixture
+def port(project):
+    """The files of steps 3 and 4."""
+    gates, branch = blocks("migration.md", "4.")
+    project.write("helpers.py", blocks("migration.md", "3.")[1])
+    project.write("test_float8.py", gates)
+    project.write("test_kernels.py", branch)
+    return project
+
+
+def after(project, cheaper, dearer, *args):
+    """The run on the dearer cards, which goes by a run on the cheaper ones."""
+    project.cuda(*cheaper)
+    assert project.run("--hw-json=cheaper.json", *args).code == 0
+    project.cuda(*dearer)
+    run = project.run("--hw-covered-by=cheaper.json", *args)
+    assert run.code == 0
+    return run
 
 
 @real_software
 def test_the_port_changes_nothing_with_a_cpu_wheel_on_a_gpu_machine(project):
     use_real_frameworks(project).cuda(H100)
-    before, after = blocks("migration.md", "3.")
+    old, new = blocks("migration.md", "3.")
     project.write("test_ops.py", USERS_OF_HELPERS)
-    project.write("helpers.py", before)
+    project.write("helpers.py", old)
     assert project.run("--hw-json=before.json").named("passed") == ["TestOps::test_not_rocm"]
 
-    project.write("helpers.py", after)
-    assert len(project.run("--hw-json=after.json").named("passed")) == 4
+    project.write("helpers.py", new)
+    assert len(project.run("--hw-json=after.json").named("passed")) == 3
     assert project.hwgate("diff", "before.json", "after.json").code == 1
 
     project.write("pytest.ini", *blocks("migration.md", "2."))
@@ -59,21 +79,81 @@ def test_the_port_changes_nothing_with_a_cpu_wheel_on_a_gpu_machine(project):
 
 
 @pytest.mark.parametrize(("gpus", "passed"), [([], 0), ([T4], 0), ([H100], 2)])
-def test_the_checks_that_are_written_out(project, gpus, passed):
-    project.cuda(*gpus)
-    project.write("test_float8.py", *blocks("migration.md", "4."))
-    run = project.run("-m", "gpu")
+def test_the_checks_that_are_written_out(port, gpus, passed):
+    port.cuda(*gpus)
+    run = port.run("-m", "gpu", "test_float8.py")
     assert (len(run.named("passed")), len(run.named("skipped"))) == (passed, 2 - passed)
-    script = project.python("test_float8.py")
+    script = port.python("test_float8.py")
     assert (script.code, "Ran 1 test" in script.text) == (0, True)
     assert ("skipped=1" in script.text) == (passed == 0)
 
 
 @real_software
-def test_a_script_judges_the_build_too(project):
-    use_real_frameworks(project).cuda(H100)
-    project.write("test_float8.py", *blocks("migration.md", "4."))
-    assert "OK (skipped=1)" in project.python("test_float8.py", HWGATE_FRAMEWORK="torch").text
+def test_a_script_judges_the_build_too(port):
+    use_real_frameworks(port).cuda(H100)
+    assert "OK (skipped=1)" in port.python("test_float8.py", HWGATE_FRAMEWORK="torch").text
+
+
+@pytest.mark.parametrize(
+    ("cheaper", "dearer", "passed"),
+    [
+        (T4, L4, ["TestFloat8::test_linear", "test_kernels_agree"]),
+        (L4, H100, ["test_rowwise_scaling", "test_kernels_agree"]),
+    ],
+    ids=["l4", "h100"],
+)
+def test_after_the_port_a_card_runs_only_what_is_new_on_it(port, cheaper, dearer, passed):
+    port.write("test_ops.py", USERS_OF_HELPERS)
+    assert after(port, [cheaper], [dearer]).named("passed") == passed
+
+
+ASKS = "hw.meets('cuda(\">=9.0\")')"
+
+
+@pytest.mark.parametrize(
+    ("body", "passed"),
+    [
+        (f"def test_a(): {ASKS}", "a"),
+        (f"{ASKS}\ndef test_a(): ...", "a b"),
+        ("from torchao.utils import is_sm90\ndef test_a(): is_sm90()", "a b c"),
+    ],
+    ids=["test", "file", "helper"],
+)
+def test_what_runs_again_follows_from_the_place_of_the_call(project, body, passed):
+    project.write("torchao/__init__.py", "")
+    project.suite(f"def is_sm90(): return {ASKS}", "torchao/utils.py")
+    project.suite(f"{body}\ndef test_b(): ...", "test_first.py")
+    project.suite("def test_c(): ...", "test_second.py")
+    run = after(project, [L4], [H100])
+    assert run.named("passed") == [f"test_{name}" for name in passed.split()]
+    shown = blocks("migration.md", "7.")[1].replace("2,675", "3").replace(":1134", ":3")
+    assert (shown in run.text) == ("is_sm90" in body)
+
+
+@pytest.mark.parametrize(("dearer", "passed"), [(L4, 0), (H100, 3)], ids=["l4", "h100"])
+def test_the_fixture_for_a_library_that_picks_its_kernels(port, dearer, passed):
+    port.write("test_ops.py", blocks("migration.md", "7.")[2] + dedent(USERS_OF_HELPERS))
+    port.write("test_other.py", "def test_other(): ...")
+    run = after(port, [T4], [dearer], "test_ops.py", "test_other.py")
+    assert len(run.named("passed")) == passed
+
+
+def test_no_recipe_keeps_a_test_that_has_nothing_to_learn_from_another_card(project):
+    page = (ROOT / "docs/recipes.md").read_text()
+    imports, *recipes = re.findall(r"```python\n(.*?)```", page, re.S)
+    for number, code in enumerate(recipes):
+        name = "conftest.py" if "json" in code else f"test_recipe_{number}.py"
+        project.write(name, imports + re.sub(r"    import torch\n.*", "    ...", code, flags=re.S))
+    project.write("known_failures.json", blocks("recipes.md", "Known failures")[0])
+    project.write("torch/__init__.py", "")
+    project.write("torch/version.py", "cuda = '12.8'")
+    project.write("deep_gemm.py", "")
+    project.write("mylib.py", "def cublaslt_version(): return 120103")
+    project.env |= {"LOCAL_RANK": "0", "WORLD_SIZE": "8"}
+    run = after(project, [H100] * 8, [gpu("9.0", "NVIDIA H200", 140 * 1024**3)] * 8)
+    # One receives its device, and the other has a known failure.
+    assert run.named("passed") == ["test_grid_covers_the_input[cuda]"]
+    assert run.named("xfail") == ["test_head_size[192]"]
 
 
 @real_software
