@@ -88,6 +88,25 @@ def test_call_in_a_function_scoped_fixture_keeps_the_tests_that_ran_it(project, 
     assert on_t4_then_h100(project)[0] == {"test_bystander"}
 
 
+def test_call_in_a_decorated_test_keeps_that_test_alone(project):
+    project.suite(f"""
+        import functools, unittest
+        from parameterized import parameterized
+
+        class TestCase(unittest.TestCase):
+            def __init__(self, name):  # As PyTorch's does.
+                super().__init__(name)
+                method = getattr(self, name, int)
+                setattr(self, name, functools.wraps(method)(lambda: method()))
+
+            @parameterized.expand([1])
+            def test_expanded(self, n): {ASK}
+            def test_plain(self): {ASK}
+            def test_other(self): pass
+    """)
+    assert on_t4_then_h100(project)[0] == {"test_other"}
+
+
 @pytest.mark.parametrize(
     "fixture",
     [f"(): {ASK}", "(hardware): pass", "(request): request.getfixturevalue('hardware')"],

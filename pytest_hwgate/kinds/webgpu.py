@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+from importlib.util import find_spec
 from typing import Any
 
 from ..hardware.kind import Attrs, Kind, NoArchGates, limits
-from ..packages import package_folders
 from . import vulkan
 
 
 def _absence() -> str | None:
-    return None if package_folders("wgpu") else "wgpu is not installed; `pip install wgpu` adds it"
+    with contextlib.suppress(ValueError):  # A placeholder in sys.modules.
+        if (spec := find_spec("wgpu")) and spec.origin:  # A stray folder has no origin.
+            return None
+    return "wgpu is not installed; `pip install wgpu` adds it"
 
 
 def _open(device: Attrs) -> tuple[Any, str]:

@@ -150,8 +150,11 @@ def variable_queries(requirement: Requirement) -> tuple[Query, ...]:
 def written_code(function: Any) -> CodeType | None:
     """The code of the function under its decorators; None if it is under a cache."""
     function = getattr(function, "__func__", function)
-    inner = inspect.unwrap(function, stop=lambda outer: not inspect.isfunction(outer))
-    return inner.__code__ if inspect.isfunction(inner) else None
+    if not inspect.isfunction(function):
+        return None
+    # parameterized.expand names the original as pytest reads it, in `place_as`.
+    inner = vars(function).get("__wrapped__") or vars(function).get("place_as")
+    return written_code(inner) if inner else function.__code__
 
 
 @lru_cache(maxsize=256)
