@@ -2,14 +2,13 @@
 
 import re
 import shutil
-from pathlib import Path
 from textwrap import dedent
 
 import pytest
 from drivers import H100, T4, gpu
 from frameworks import use_real_frameworks
+from paths import ROOT
 
-ROOT = Path(__file__).parent.parent
 L4 = gpu("8.9", "NVIDIA L4")
 real_software = pytest.mark.real_software
 

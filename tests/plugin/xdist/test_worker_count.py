@@ -5,7 +5,7 @@ import re
 import pytest
 from amd import RYZEN
 from drivers import GIB, H100, T4, gpu
-from test_host import container
+from linux_host import container
 from worker_notes import LOGGING, notes
 
 MANY_CORES = """

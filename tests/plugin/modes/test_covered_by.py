@@ -1,10 +1,10 @@
 """--hw-covered-by."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 from drivers import H100, T4
+from paths import SAMPLES
 from records import listed, nowhere, on_t4_then_h100, outcomes
 
 COVERED = "--hw-covered-by=t4.json"
@@ -140,7 +140,7 @@ def test_failure_in_one_record_outweighs_a_pass_in_another(project):
 def test_simulated_record_and_older_formats_vouch_for_nothing(project, version):
     project.suite("def test_ungated(): pass")
     project.run("--hw-json=fake.json", "--hw-as=t4")
-    sample = Path(__file__).with_name("samples") / f"record-v{version}.json"
+    sample = SAMPLES / f"record-v{version}.json"
     shutil.copy(sample, project.path / "old.json")
     run = project.run("--hw-covered-by=fake.json,old.json")
     assert run.outcomes == {"test_ungated": "passed"}

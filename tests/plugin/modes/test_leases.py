@@ -9,7 +9,7 @@ import time
 
 import pytest
 from drivers import H100, T4, need_linux
-from test_beside_other_plugins import need_working_forked
+from other_plugins import need_working_forked
 from waiting import wait_until
 from worker_notes import LOGGING, notes
 

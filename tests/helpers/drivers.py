@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from paths import ROOT, STANDINS
 
-STANDINS = Path(__file__).with_name("standins")
-SOFTWARE = Path(os.environ.get("GPU_TEST_SOFTWARE") or STANDINS.parents[1] / ".ci/software")
+SOFTWARE = Path(os.environ.get("GPU_TEST_SOFTWARE") or ROOT / ".ci/software")
 VENDOR_LIBRARIES = (
     *("libcuda.so.1", "libnvidia-ml.so.1", "libze_loader.so.1", "libdxcore.so"),
     *(f"libamdhip64.so.{major}" for major in range(6, 10)),

@@ -1,13 +1,12 @@
 """Runs test_real_gpu.py on stand-ins, so that its own logic is known to work."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 from amd import MI210, RADEON
 from drivers import H100, T4, software
+from paths import ROOT
 
-ROOT = Path(__file__).parents[1]
 NVIDIA_SMI = """
     #!/bin/sh
     [ "$1" != -L ] || exec echo "GPU 0: Tesla T4"
@@ -48,9 +47,8 @@ def test_on_amd_with_the_real_rocminfo(suite):
 
 
 def test_project_fixture_hides_the_machines_own_gpus(project):
-    shutil.copytree(ROOT / "tests/standins", project.path / "standins")
-    for name in ("conftest.py", "drivers.py", "amd.py"):
-        shutil.copy(ROOT / "tests" / name, project.path)
+    shutil.copy(ROOT / "tests/conftest.py", project.path)
+    project.ini(f"pythonpath = '{ROOT}/tests/helpers'")
     project.cuda(H100)
     project.rocm(MI210)
     project.pocl()

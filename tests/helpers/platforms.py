@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 from drivers import need
+from paths import ROOT
 
 import pytest_hwgate
 
-ROOT = Path(__file__).parent.parent
 marks = [
     pytest.mark.real_software,
     pytest.mark.skipif(

@@ -4,10 +4,10 @@ import re
 import runpy
 import subprocess
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 from drivers import software
+from paths import ROOT
 
 import pytest_hwgate as hw
 from pytest_hwgate.kinds.cuda_archs import Arch
@@ -39,7 +39,7 @@ def test_examples_kernels_assemble_where_their_gates_admit_them(
 ):
     """Whether they compute the right values, only a GPU can show."""
     software("cuda-toolkit")
-    ptx = runpy.run_path(str(Path(__file__).parents[1] / "examples/test_cuda.py"))[name]
+    ptx = runpy.run_path(str(ROOT / "examples/test_cuda.py"))[name]
     result = assemble(ptx, gpu)
     assert (result.returncode == 0) == assembles, result.stderr
     if assembles:

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import pytest
 from drivers import H100, T4
+from paths import SAMPLES
 from records import entries, nowhere, outcomes
 
 from pytest_hwgate.files import anonymous
 from pytest_hwgate.reports.record_reader import read_records
 from pytest_hwgate.reports.record_writer import record_text
 
-SAMPLE_1 = Path(__file__).with_name("samples") / "record-v1.json"
+SAMPLE_1 = SAMPLES / "record-v1.json"
 SAMPLE_2 = SAMPLE_1.with_name("record-v2.json")
 SAMPLE = SAMPLE_1.with_name("record-v3.json")
 

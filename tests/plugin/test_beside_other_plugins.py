@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 from drivers import H100
+from other_plugins import need_working_forked
 from records import outcomes
 
 EXPECTED = {
@@ -36,13 +37,6 @@ def mixed(project):
         def test_target(target): assert target.arch == "sm_90"
     """)
     return project
-
-
-def need_working_forked(project):
-    """pytest-forked 1.7.5 fails every test under pytest 9.2, with or without this plugin."""
-    project.write("plain.py", "def test_plain(): pass")
-    if project.run("-p", "no:hwgate", "--forked", "plain.py").code:
-        pytest.skip("pytest-forked does not work with this pytest")
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 GIB = 1024**3
 NODES = "sys/class/kfd/kfd/topology/nodes"
+HIP, ROCR, CUDA = (f"{name}_VISIBLE_DEVICES" for name in ("HIP", "ROCR", "CUDA"))
 
 
 class AmdGpu(NamedTuple):

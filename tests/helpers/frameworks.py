@@ -2,16 +2,16 @@
 
 import platform
 import sys
-from pathlib import Path
 
 import pytest
 from drivers import need
+from paths import ROOT
 
 
 def installed(path):
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         pytest.skip("needs Linux on x86-64")
-    found = Path(__file__).parent.parent.absolute() / ".ci/software" / path
+    found = ROOT / ".ci/software" / path
     need(found.exists(), f"{path} (run .ci/install-frameworks)")
     return found
 

@@ -4,12 +4,10 @@ import json
 import re
 import shlex
 import shutil
-from pathlib import Path
 
 import pytest
 from drivers import H100, gpu
-
-ROOT = Path(__file__).parent.parent
+from paths import ROOT
 
 
 def blocks(page, language="python"):
@@ -33,7 +31,7 @@ def test_examples_with_every_driver(examples):
     examples.cuda(H100)
     examples.pocl()
     examples.lavapipe()
-    # No stand-in runs a kernel, and test_porting.py has PyTorch.
+    # No stand-in runs a kernel, and test_pytorch_migration.py has PyTorch.
     run = examples.run("-m", "not accel", "--ignore=test_cuda.py", "--ignore=pytorch")
     assert (len(run.named("passed")), run.named("skipped"), run.code) == (5, [], 0)
 
@@ -41,7 +39,7 @@ def test_examples_with_every_driver(examples):
 @pytest.fixture
 def recipes(project):
     imports, *markers, whole_module = blocks("docs/recipes.md")
-    # test_porting.py runs these, each in the setting that it needs.
+    # test_pytorch_migration.py runs these, each in the setting that it needs.
     markers = [code for code in markers if not re.search("tolerance|given|RANKS|json", code)]
     project.write("test_recipes.py", "\n".join([imports, *markers]))
     project.write("test_module.py", imports + whole_module)

@@ -2,16 +2,15 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 from drivers import H100, T4
+from paths import SAMPLES
 
 import pytest_hwgate as hw
 from pytest_hwgate.profiles import profile_names
 
 BUILT_IN = profile_names(hw.Registry().kinds)
-SAMPLES = Path(__file__).with_name("samples")
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,11 @@
-"""ROCm detection, against a stand-in HIP and a described kernel. test_real_rocm.py has real HIP."""
+"""ROCm detection, against a stand-in HIP and a described kernel."""
 
 import errno
 import json
 import shutil
 
 import pytest
-from amd import GIB, MI210, MI300X, NODES, RADEON, RYZEN, AmdGpu
-
-HIP, ROCR, CUDA = (f"{name}_VISIBLE_DEVICES" for name in ("HIP", "ROCR", "CUDA"))
+from amd import CUDA, GIB, HIP, MI210, MI300X, NODES, RADEON, ROCR, RYZEN, AmdGpu
 
 
 def unasked(project, **env):

@@ -6,7 +6,6 @@ import amd
 import platforms
 import pytest
 from amd import RADEON, RYZEN
-from test_wine import windows, wine  # noqa: F401
 
 pytestmark = platforms.marks
 
@@ -23,7 +22,7 @@ pytestmark = platforms.marks
         ([RYZEN], "site/_rocm_sdk_core/bin", {"PYTHONPATH": "site"}, "available"),
     ],
 )
-def test_laptops_own_gpu_is_used_only_when_asked_for(windows, wine, gpus, folder, env, state):  # noqa: F811
+def test_laptops_own_gpu_is_used_only_when_asked_for(windows, wine, gpus, folder, env, state):
     # With no folder, HIP is where the display driver puts it.
     folder = windows.path / folder if folder else wine.system32
     folder.mkdir(parents=True, exist_ok=True)

@@ -6,6 +6,7 @@ import sys
 
 import platforms
 import pytest
+from paths import ROOT
 
 pytestmark = platforms.marks
 
@@ -70,7 +71,7 @@ def test_arm_cpu_has_its_own_features_and_none_of_the_hosts(arm, model, has, lac
 
 
 def test_examples_and_gates_on_arm(project, arm):
-    shutil.copytree(platforms.ROOT / "examples", project.path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "examples", project.path, dirs_exist_ok=True)
     project.suite("""
         @pytest.mark.requires_hw(hw.host(arch="arm64", cpu_features="neon dotprod rcpc"))
         def test_dotprod(): pass

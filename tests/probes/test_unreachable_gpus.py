@@ -4,11 +4,10 @@ import ctypes.util
 import errno
 
 import pytest
-from amd import RADEON
+from amd import CUDA, HIP, RADEON, ROCR
 from drivers import need, vulkan_icd
+from intel import EXPECTED, MASK, level_zero
 from pci_bus import PciBus, probe
-from test_rocm import CUDA, HIP, ROCR
-from test_xpu import EXPECTED, MASK, level_zero
 
 AMD, NVIDIA, IRIS, ARC, BASIC_RENDER = "1002:744c", "10de:2684", "8086:46a6", "8086:e20b", "0:0"
 

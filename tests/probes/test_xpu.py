@@ -5,6 +5,7 @@ import errno
 import pytest
 from drivers import GIB, gpu
 from frameworks import installed
+from intel import DRIVER, EXPECTED, LIB, LOADERS, MASK, SELECTOR, level_zero
 from pci_bus import PciBus, probe
 
 pytestmark = pytest.mark.real_software
@@ -14,11 +15,6 @@ A770 = gpu("12.55", "Intel(R) Arc(TM) A770 Graphics", 16 * GIB, 512)
 B580 = gpu("20.1", "Intel(R) Arc(TM) B580 Graphics", 12 * GIB, 160)
 IRIS = gpu("12.3", "Intel(R) Iris(R) Xe Graphics", 8 * GIB, 96)
 NPU = gpu("0.0", "Intel(R) NPU")
-LIB = "usr/lib/x86_64-linux-gnu"
-LOADERS = {"old": f"level-zero/debian/{LIB}", "new": "level-zero/new/lib"}
-DRIVER = "libze_intel_gpu.so.1"
-EXPECTED = {"HWGATE_PROBE_EXPECTED": "1"}
-MASK, SELECTOR = "ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR"
 INTEGRATED, ARC, MAX_1100, MAX_1550 = (
     ("0000:00:02.0", 0x46A6),
     ("0000:03:00.0", 0xE20B),
@@ -30,18 +26,6 @@ INTEGRATED, ARC, MAX_1100, MAX_1550 = (
 @pytest.fixture(autouse=True)
 def bus(project):
     return PciBus(project)
-
-
-def level_zero(project, *gpus, loader="new", driver=""):
-    """None leaves the driver out. Otherwise it is zeInit's result, or a way to misbehave."""
-    project.search_first(installed(LOADERS[loader]))
-    project.env["STANDIN_GPUS"] = "".join(gpus)
-    for name in (DRIVER, "libze_intel_gpu_legacy1.so.1"):  # These hide any that is installed.
-        project.search_first(project.write(f".no-intel/{name}", "").parent)
-    if driver is not None:
-        headers = installed("level-zero/debian/usr/include")
-        project.library("level_zero.c", DRIVER, f"-I{headers}")
-        project.env["STANDIN_XPU"] = str(driver)
 
 
 @pytest.mark.parametrize("loader", LOADERS)
