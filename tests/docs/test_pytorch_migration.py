@@ -83,7 +83,8 @@ def test_the_checks_that_are_written_out(port, gpus, passed):
     run = port.run("-m", "gpu", "test_float8.py")
     assert (len(run.named("passed")), len(run.named("skipped"))) == (passed, 2 - passed)
     script = port.python("test_float8.py")
-    assert (script.code, "Ran 1 test" in script.text) == (0, True)
+    assert script.code == 0
+    assert "Ran 1 test" in script.text
     assert ("skipped=1" in script.text) == (passed == 0)
 
 
@@ -195,7 +196,8 @@ def test_the_example_without_pytorch(project):
     project.write("conftest.py", "import sys\nsys.modules['torch'] = None")
     project.write("test_other.py", "def test_other(): ...")
     run = project.run()
-    assert (run.code, "1 passed, 1 skipped" in run.text) == (0, True)
+    assert run.code == 0
+    assert "1 passed, 1 skipped" in run.text
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,8 @@ def test_torch_devices_are_judged_on_device_0_and_on_the_build(project):
 def test_torch_devices_skip_without_pytorch(project, without_torch):
     project.suite(DEVICES)
     run = project.run()
-    assert (len(run.named("skipped")), "PyTorch is not installed" in run.text) == (9, True)
+    assert len(run.named("skipped")) == 9
+    assert "PyTorch is not installed" in run.text
 
 
 def test_torch_devices_in_a_wider_fixture_in_pairs_and_misspelt(project):
@@ -131,7 +132,5 @@ def test_torch_devices_in_a_wider_fixture_in_pairs_and_misspelt(project):
         "test_fixture[cuda]",
         "test_copy[cuda:0-cpu]",
     ]
-    assert (run.named("error"), "did you mean 'cuda'" in run.text) == (
-        ["test_misspelt[cdua]"],
-        True,
-    )
+    assert run.named("error") == ["test_misspelt[cdua]"]
+    assert "did you mean 'cuda'" in run.text

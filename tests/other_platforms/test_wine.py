@@ -50,7 +50,8 @@ def test_gates_with_a_cuda_driver(nvidia):
 
 def test_hung_driver_times_out_and_its_process_ends(nvidia):
     outcomes, run = nvidia.gate("cuda", args=["--hw-timeout=8"], STANDIN_CUDA="hang")
-    assert (outcomes, "timed out after 8 s" in run.text) == (["error"], True)
+    assert outcomes == ["error"]
+    assert "timed out after 8 s" in run.text
     assert len(nvidia.calls()) == 1
     # Windows does not let go of a library that a process has loaded.
     assert (
@@ -63,7 +64,8 @@ def test_hung_driver_times_out_and_its_process_ends(nvidia):
 )
 def test_driver_that_crashes_is_broken(nvidia, fault, said):
     runtime = nvidia.detect("cuda", STANDIN_CUDA=fault)
-    assert (runtime["state"], said in runtime["detail"]) == ("broken", True)
+    assert runtime["state"] == "broken"
+    assert said in runtime["detail"]
 
 
 def test_crash_in_a_drivers_thread_gives_its_code_in_hexadecimal(windows, wine):
@@ -85,7 +87,8 @@ def test_driver_with_a_missing_dependency_is_broken(windows, wine):
     wine.build(source, wine.system32 / "nvcuda.dll", "helper.dll")
     Path("helper.dll").unlink()
     runtime = windows.detect("cuda")
-    assert (runtime["state"], "nvcuda.dll" in runtime["detail"]) == ("broken", True)
+    assert runtime["state"] == "broken"
+    assert "nvcuda.dll" in runtime["detail"]
 
 
 def test_opencl_driver_with_only_pyopencls_own_loader(windows, wine):
@@ -119,5 +122,6 @@ def test_xdist_spreads_and_merge_expands_its_pattern(nvidia):
     run = nvidia.run("-n2", "--hw-spread", r"--hw-json=out\gpus.json")
     assert (run.code, sorted(run.named("passed"))) == (0, ["test_hopper", "test_turing"])
     merged = nvidia.hwgate("merge", r"out\*.json")
-    assert (merged.code, "test_blackwell" in merged.text) == (1, True)
+    assert merged.code == 1
+    assert "test_blackwell" in merged.text
     assert "test_hopper" not in merged.text

@@ -145,7 +145,8 @@ def test_unrelated_suite_is_untouched_under_xdist(project):
         re.sub(r"plugins: .*|=* 1 passed in .*", "", project.run("-n1", *args).text)
         for args in ([], ["-p", "no:hwgate"])
     )
-    assert (with_plugin, "via LoadScheduling" in without) == (without, True)
+    assert with_plugin == without
+    assert "via LoadScheduling" in without
 
 
 OWN_GUARD = """

@@ -104,13 +104,15 @@ def test_library_that_does_not_load_is_broken(project):
     need_linux()
     project.write("lib/libcuda.so.1", "not a library")
     runtime = project.detect("cuda", LD_LIBRARY_PATH=str(project.path / "lib"))
-    assert (runtime["state"], "does not load" in runtime["detail"]) == ("broken", True)
+    assert runtime["state"] == "broken"
+    assert "does not load" in runtime["detail"]
 
 
 def test_library_with_a_missing_dependency_is_broken(project):
     project.search_first(project.library_without_its_dependency("libcuda.so.1").parent)
     runtime = project.detect("cuda")
-    assert (runtime["state"], "libgone.so" in runtime["detail"]) == ("broken", True)
+    assert runtime["state"] == "broken"
+    assert "libgone.so" in runtime["detail"]
 
 
 def test_empty_library_left_in_an_image_is_absent_unless_there_is_a_gpu(project):

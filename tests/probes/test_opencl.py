@@ -69,7 +69,8 @@ def test_platform_that_fails_is_broken_so_no_test_falls_back_to_another(project)
     project.opencl_standin(-6)
     project.pocl()
     runtime = project.detect("opencl")
-    assert (runtime["state"], "code -6" in runtime["detail"]) == ("broken", True)
+    assert runtime["state"] == "broken"
+    assert "code -6" in runtime["detail"]
 
 
 def test_driver_that_does_not_load_is_broken_and_one_that_is_gone_is_not(project):
@@ -98,7 +99,8 @@ def test_driver_with_a_missing_dependency_is_broken_even_beside_another(project,
         str(project.library_without_its_dependency("libgpu.so"))
     )
     runtime = project.detect("opencl", **env)
-    assert (runtime["state"], "libgone.so" in runtime["detail"]) == ("broken", True)
+    assert runtime["state"] == "broken"
+    assert "libgone.so" in runtime["detail"]
 
 
 def test_leftovers_and_drivers_that_were_not_chosen_are_passed_over(project):
@@ -159,7 +161,8 @@ def test_missing_loader_is_broken_only_beside_a_driver(project):
     assert project.detect("opencl", PYTHONPATH="site")["state"] == "absent"
     project.opencl_standin()
     runtime = project.detect("opencl", PYTHONPATH="site")
-    assert (runtime["state"], "no loader" in runtime["detail"]) == ("broken", True)
+    assert runtime["state"] == "broken"
+    assert "no loader" in runtime["detail"]
 
 
 def test_pyopencls_own_loader_is_enough(project):

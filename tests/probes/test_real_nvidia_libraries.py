@@ -54,7 +54,8 @@ def test_toolkits_stubs(nvidia):
         (nvidia.path / f"stubs/{name}.1").symlink_to(software(f"{TOOLKIT}/lib/stubs/{name}"))
     nvidia.search_first(nvidia.path / "stubs")
     runtime = nvidia.detect("cuda")
-    assert (runtime["state"], "stub" in runtime["detail"]) == ("absent", True)
+    assert runtime["state"] == "absent"
+    assert "stub" in runtime["detail"]
     nvidia.cuda(H100, driver=None)
     assert nvidia.detect("cuda")["state"] == "broken"
 
@@ -66,7 +67,8 @@ def test_other_drivers_are_absent_without_a_gpu_and_broken_beside_one(nvidia, ki
     assert nvidia.detect(kind)["state"] == "absent"
     nvidia.cuda(H100, driver=None)
     runtime = nvidia.detect(kind)
-    assert (runtime["state"], "NVML lists 1 GPU" in runtime["detail"]) == ("broken", True)
+    assert runtime["state"] == "broken"
+    assert "NVML lists 1 GPU" in runtime["detail"]
 
 
 def test_stand_in_answers_alike_when_built_against_the_real_header(project):

@@ -159,7 +159,8 @@ def test_container_sees_only_the_gpus_that_it_was_given(project):
 def test_user_outside_the_render_group(project):
     (project.real_rocm(RADEON) / "dev/kfd.errno").write_text(str(errno.EACCES))
     runtime = project.detect("rocm")
-    assert (runtime["state"], "render and video groups" in runtime["detail"]) == ("broken", True)
+    assert runtime["state"] == "broken"
+    assert "render and video groups" in runtime["detail"]
 
 
 def test_card_that_this_rocm_does_not_support_is_broken(project):
@@ -177,4 +178,5 @@ def test_systems_hip_5_is_passed_over(project):
     project.search_first(software("rocm-5/usr/lib/x86_64-linux-gnu"))
     assert project.detect("rocm")["state"] == "available"
     runtime = project.detect("rocm", ROCM_PATH="")
-    assert (runtime["state"], "HIP 6 or later" in runtime["detail"]) == ("broken", True)
+    assert runtime["state"] == "broken"
+    assert "HIP 6 or later" in runtime["detail"]

@@ -110,7 +110,8 @@ def test_ryzen_laptop_without_rocm_skips(project, in_render_group):
 def test_missing_hip_is_broken_only_where_rocm_was_meant(project, gpu, env, state):
     project.rocm(gpu, hip=None)
     runtime = unasked(project, **env)
-    assert (runtime["state"], "HIP 6 or later" in runtime["detail"]) == (state, True)
+    assert runtime["state"] == state
+    assert "HIP 6 or later" in runtime["detail"]
 
 
 def test_missing_hip_is_broken_if_the_target_list_names_rocm_and_there_is_an_amd_gpu(project):
@@ -153,7 +154,8 @@ def test_hip_with_a_missing_dependency_is_broken(project):
     project.rocm(RADEON, hip=None)
     project.search_first(project.library_without_its_dependency("libamdhip64.so.6").parent)
     runtime = unasked(project)
-    assert (runtime["state"], "libgone.so" in runtime["detail"]) == ("broken", True)
+    assert runtime["state"] == "broken"
+    assert "libgone.so" in runtime["detail"]
 
 
 @pytest.mark.parametrize(

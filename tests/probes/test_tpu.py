@@ -109,7 +109,8 @@ def test_gates_on_chips_and_on_their_profile(project, bus, model, profile, met):
 
 def test_a_generation_that_does_not_exist(project):
     outcomes, run = project.gate("requires_tpu('v5')")
-    assert (outcomes, "known: v2, v3, v4, v5e" in run.text) == (["error"], True)
+    assert outcomes == ["error"]
+    assert "known: v2, v3, v4, v5e" in run.text
 
 
 def test_spread_gives_each_worker_one_chip(project, bus):
@@ -124,7 +125,8 @@ def test_spread_gives_each_worker_one_chip(project, bus):
             assert len(hardware.devices("tpu")) == 1
     """)
     run = project.run("-n2", "--dist=each", "--hw-spread", **{MASK: "3,1"})
-    assert (run.code, "2 passed" in run.text) == (0, True)
+    assert run.code == 0
+    assert "2 passed" in run.text
     project.run("-n3", "--hw-spread", **{MASK: "3,1"}).refused("serves one process", "-n 2")
 
 

@@ -46,7 +46,8 @@ def test_opencl_beside_a_gpu_that_does_not_open(project):
     need(ctypes.util.find_library("MesaOpenCL"), "Clover (Debian: mesa-opencl-icd)")
     (project.vendors / "mesa.icd").write_text("libMesaOpenCL.so.1")
     outcomes, run = project.gate("opencl")
-    assert (outcomes, "render group" in run.text) == (["error"], True)
+    assert outcomes == ["error"]
+    assert "render group" in run.text
     project.opencl_standin()  # With a GPU that works, the other is not missed.
     assert project.gate("opencl(type='gpu')")[0] == ["passed"]
 

@@ -90,7 +90,8 @@ def test_driver_with_a_missing_dependency_is_broken(project, kind, beside_lavapi
     icds = [manifest(project, project.library_without_its_dependency("libgpu.so"))]
     icds += [lavapipe] * beside_lavapipe
     runtime = project.detect(kind, VK_ICD_FILENAMES=":".join(icds))
-    assert (runtime["state"], "libgone.so" in runtime["detail"]) == ("broken", True)
+    assert runtime["state"] == "broken"
+    assert "libgone.so" in runtime["detail"]
 
 
 def test_manifest_whose_library_is_gone_is_passed_over(project):
@@ -143,13 +144,15 @@ def test_portability_devices_are_listed_with_the_discrete_gpu_first(project):
     # Vulkan 1.1 has the int8 structure only with its extension.
     assert integrated["features"] == ["8bit_buffer", "int16", "vk_khr_8bit_storage"]
     assert (integrated["type"], cpu["type"]) == ("gpu", "cpu")
-    assert (integrated["integrated"], cpu.get("integrated")) == (True, None)
+    assert integrated["integrated"] is True
+    assert cpu.get("integrated") is None
 
 
 def test_failing_vulkan_is_broken(project):
     project.library("vulkan.c", "libvulkan.so.1")
     runtime = project.detect("vulkan", STANDIN_VULKAN="-4")
-    assert (runtime["state"], "result -4" in runtime["detail"]) == ("broken", True)
+    assert runtime["state"] == "broken"
+    assert "result -4" in runtime["detail"]
 
 
 def test_webgpu_lists_an_adapter_once_with_the_drivers_limits(project):
@@ -190,7 +193,8 @@ def test_webgpu_without_an_adapter_or_without_wgpu_is_absent(project):
     assert project.detect("webgpu")["detail"] == "wgpu has no adapter"
     project.write("site/sitecustomize.py", "import sys\nsys.modules['wgpu'] = None")
     runtime = project.detect("webgpu", PYTHONPATH=str(project.path / "site"))
-    assert (runtime["state"], "pip install wgpu" in runtime["detail"]) == ("absent", True)
+    assert runtime["state"] == "absent"
+    assert "pip install wgpu" in runtime["detail"]
 
 
 def test_wgpu_that_fails_to_import_is_broken(project):

@@ -56,7 +56,8 @@ def test_a_driver_without_the_extensions(project):
     (device,) = probe(project, "xpu")["devices"]
     assert (device["identity"], device["compute_units"]) == (None, 8 * 16 * 4)
     outcomes, run = project.gate("xpu(supports='bf16')", "~xpu(supports='tf32')", "~xpu('pvc')")
-    assert (outcomes, "does not report" in run.text) == (["passed", "skipped", "skipped"], True)
+    assert outcomes == ["passed", "skipped", "skipped"]
+    assert "does not report" in run.text
 
 
 @pytest.mark.parametrize("loader", LOADERS)
@@ -146,7 +147,8 @@ def test_a_driver_that_does_not_load(project, bus):
     assert probe(project, "xpu")["state"] == "absent"
     bus.intel_gpu(*INTEGRATED)
     answer = probe(project, "xpu")
-    assert (answer["state"], "libgone.so" in answer["detail"]) == ("broken", True)
+    assert answer["state"] == "broken"
+    assert "libgone.so" in answer["detail"]
 
 
 @pytest.fixture(params=LOADERS)
@@ -225,7 +227,8 @@ def test_a_fault_is_an_error(project, bus, driver):
 
 def test_a_misspelled_architecture(project):
     outcomes, run = project.gate("requires_xpu('pcv')")
-    assert (outcomes, "did you mean 'pvc'?" in run.text) == (["error"], True)
+    assert outcomes == ["error"]
+    assert "did you mean 'pvc'?" in run.text
 
 
 @pytest.mark.parametrize(

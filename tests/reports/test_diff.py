@@ -36,7 +36,8 @@ def test_ids_that_came_or_went(project):
     run = project.hwgate("diff", "-v", "a.json", "b.json")
     assert listed(run.text, "Only in a") == {"t::x[0]", "m::y"}
     assert listed(run.text, "Only in b") == {"t::x[1]", "m"}
-    assert (run.code, "1 skipped in b: no module" in run.text) == (1, True)
+    assert run.code == 1
+    assert "1 skipped in b: no module" in run.text
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,8 @@ def test_record_without_a_whole_collection_fails_the_merge(project, module, caus
     project.suite(module)
     project.run("--hw-json=a.json")
     run = project.hwgate("merge", "a.json", "--allow=*")
-    assert (run.code, cause in run.text) == (1, True)
+    assert run.code == 1
+    assert cause in run.text
 
 
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])

@@ -170,7 +170,9 @@ def test_merge_is_green_only_if_every_gated_body_ran(project, seed):
         assert is_listed(line, gaps) or not is_gated or test.sort == "skipped", line
     fully_run = {line.partition(" ")[0] for line in logged} - {m.partition(" ")[0] for m in missed}
     assert not gaps & fully_run
-    assert (code, bool(missed), bool(fully_run)) == (1, True, True)
+    assert code == 1
+    assert missed
+    assert fully_run
     allowed = [f"--allow={gap}" for gap in sorted(gaps)]
     assert merge(project, "abc", *allowed)[0] == 0
     assert merge(project, "abc", *allowed[1:])[0] == 1

@@ -107,7 +107,8 @@ def test_two_lambdas_get_two_rows_that_show_them(project):
     """)
     project.run("--hw-json=a.json")
     rows = re.findall(r"^(cuda.*?) +0/1 +1$", project.hwgate("merge", "a.json").text, re.M)
-    assert ["compute_units > 100" in rows[0], "thread_warp_size == 64" in rows[1]] == [True, True]
+    assert "compute_units > 100" in rows[0]
+    assert "thread_warp_size == 64" in rows[1]
 
 
 def test_negation_beside_an_alternative_cannot_be_misread(project):

@@ -130,7 +130,8 @@ def test_extension_built_for_another_python_is_an_error(project):
     project.write("kernels/__init__.py", "")
     project.write("kernels/_C.cpython-27m-x86_64-linux-gnu.so", "")
     outcomes, run = modules(project, "kernels._C")
-    assert (outcomes, "another Python" in run.text) == (["error"], True)
+    assert outcomes == ["error"]
+    assert "another Python" in run.text
 
 
 def test_module_that_one_test_hides_is_there_for_the_next(project):

@@ -69,4 +69,5 @@ def test_chosen_compiler_that_fails_is_an_error_though_another_works(bare):
     toolkit(bare, "default", "12.8")
     broken = program(bare, "broken/nvcc", "echo 'libstdc++ is too old' >&2; exit 127")
     outcomes, run = bare.gate("nvcc", NVCC=broken)
-    assert (outcomes, "libstdc++ is too old" in run.text) == (["error"], True)
+    assert outcomes == ["error"]
+    assert "libstdc++ is too old" in run.text

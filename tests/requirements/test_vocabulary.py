@@ -272,7 +272,8 @@ def test_negation_looks_at_kinds_that_are_not_listed(project):
     assert project.gate("~gpu", "~cuda", HWGATE_TARGETS="cpu,opencl")[0] == ["skipped"] * 2
     project.cuda(H100, driver=803)
     outcomes, run = project.gate("~cuda", HWGATE_TARGETS="cpu")
-    assert (outcomes, "cuda is broken" in run.text) == (["skipped"], True)
+    assert outcomes == ["skipped"]
+    assert "cuda is broken" in run.text
 
 
 def test_negated_alternative_cannot_be_read_as_neither(project):
@@ -302,7 +303,8 @@ def test_likely_slip_is_refused_with_the_right_spelling(make, offer):
 def test_require_as_a_decorator_is_refused(project, requirement):
     project.suite(f"@hw.require(\n    {requirement!r}\n)\ndef test_x(): pass")
     run = project.run()
-    assert (run.code, "write @hw.gate" in run.text) == (pytest.ExitCode.INTERRUPTED, True)
+    assert run.code == pytest.ExitCode.INTERRUPTED
+    assert "write @hw.gate" in run.text
 
 
 def test_functions_in_where_are_told_apart():
@@ -348,7 +350,8 @@ def test_architecture_that_no_table_knows_does_not_report_features(project):
     project.write("new.json", json.dumps(profile))
     gates = ["gpu(supports='bf16')", "rocm(supports='fp8')", "~rocm(supports='fp8')"]
     outcomes, run = project.gate(*gates, args=["--hw-as=new.json"])
-    assert (outcomes, "does not report fp8" in run.text) == (["passed", "skipped", "skipped"], True)
+    assert outcomes == ["passed", "skipped", "skipped"]
+    assert "does not report fp8" in run.text
 
 
 def test_accelerator_mps_and_the_filters_for_size(project):

@@ -71,7 +71,8 @@ def test_gates_skip_before_any_set_up(script, command):
 def test_fault_is_an_error_and_the_variables_apply(script):
     script.cuda(H100, driver=803)
     run = script.python("test_script.py")
-    assert ("FAILED (errors=4, skipped=1)" in run.text, "SET UP CLASS" in run.text) == (True, False)
+    assert "FAILED (errors=4, skipped=1)" in run.text
+    assert "SET UP CLASS" not in run.text
     assert "OK (skipped=5)" in script.python("test_script.py", HWGATE_BROKEN="skip").text
     assert "OK (skipped=1)" in script.python("test_script.py", HWGATE_AS="b200").text
 

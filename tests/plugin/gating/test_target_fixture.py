@@ -329,7 +329,8 @@ def test_reason_names_the_first_device_and_the_best_other_one(project):
 def test_unknown_kind_is_one_error_that_points_to_add_kind(project):
     project.suite("@pytest.mark.parametrize_targets('npu')\ndef test_x(target): pass")
     run = project.run()
-    assert (run.outcomes, "add_kind" in run.text) == ({"test_x[none]": "error"}, True)
+    assert run.outcomes == {"test_x[none]": "error"}
+    assert "add_kind" in run.text
 
 
 def test_entry_picks_by_platform_or_device_name(project):
@@ -385,4 +386,5 @@ def test_session_target_groups_tests_by_device_and_is_never_steered(project, ent
 def test_session_target_with_no_case_that_could_run_is_an_error(project):
     project.suite("@pytest.mark.requires_hw('cuda & opencl')\ndef test_x(session_target): pass")
     run = project.run()
-    assert (set(run.outcomes.values()), "hwgate_targets" in run.text) == ({"error"}, True)
+    assert set(run.outcomes.values()) == {"error"}
+    assert "hwgate_targets" in run.text

@@ -345,10 +345,8 @@ def test_lease_that_cannot_be_taken_is_an_error(cards):
     cards.write(f".tmp/pytest-hwgate-leases{user}", "")
     cards.suite(SECOND.format(marks("a!")))
     run = cards.run()
-    assert (run.outcomes, "cannot take a device lease" in run.text) == (
-        {"test_second": "error"},
-        True,
-    )
+    assert run.outcomes == {"test_second": "error"}
+    assert "cannot take a device lease" in run.text
 
 
 @pytest.mark.parametrize(

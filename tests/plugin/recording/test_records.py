@@ -87,7 +87,8 @@ def test_record_of_an_interrupted_run_says_so(project, body, args):
     project.run("--hw-json=record.json", *args)
     assert project.record()["complete"] is False
     merge = project.hwgate("merge", "record.json")
-    assert ("interrupted" in merge.text, merge.code) == (True, 1)
+    assert "interrupted" in merge.text
+    assert merge.code == 1
 
 
 def test_output_path_is_checked_before_any_test_and_survives_chdir(project):
@@ -188,7 +189,9 @@ def test_a_long_reason_is_saved_once(project):
 def test_format_1_opens_whole():
     old, (record,) = json.loads(SAMPLE_1.read_text()), read_records([SAMPLE_1])
     assert json.loads(record_text(record))["machines"] == old["machines"]
-    assert (record.collected, record.complete, record.simulated) == (True, True, None)
+    assert record.collected is True
+    assert record.complete is True
+    assert record.simulated is None
     for entry, (nodeid, function, result, family) in zip(old["tests"], record.tests, strict=True):
         fields = result._asdict() | {"listed": result.named, "id": nodeid}
         fields |= {"family": family and function + family}
@@ -227,7 +230,8 @@ def test_format_1_record_of_a_killed_run_fails_the_merge(project):
     killed = json.loads(SAMPLE_1.read_text()) | {"complete": False, "machines": [], "tests": []}
     project.write("killed.json", json.dumps(killed))
     run = project.hwgate("merge", "killed.json")
-    assert (run.code, "was killed" in run.text) == (1, True)
+    assert run.code == 1
+    assert "was killed" in run.text
 
 
 @pytest.mark.parametrize(

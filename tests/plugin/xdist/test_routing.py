@@ -160,7 +160,8 @@ def test_difference_that_gates_do_not_explain_stops_the_run_with_a_remedy(projec
         def test_x(arch): pass
     """)
     run = project.run("-d", *WORKERS[:2], "--hw-targets=cuda")
-    assert (run.code, "take `target`" in run.text) == (1, True)
+    assert run.code == 1
+    assert "take `target`" in run.text
 
 
 @pytest.mark.parametrize(

@@ -64,4 +64,5 @@ def test_record_is_the_same_as_without_workers(project):
 
 def test_simulation_under_workers(project):
     outcomes, run = project.gate("cuda('>=10')", args=["-n2", "--hw-as=b200", "--hw-spread"])
-    assert (outcomes, "simulated" in run.text) == (["passed"], True)
+    assert outcomes == ["passed"]
+    assert "simulated" in run.text

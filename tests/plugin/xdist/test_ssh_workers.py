@@ -99,7 +99,8 @@ def test_each_test_goes_to_a_host_that_can_run_it(project, worker):
     run = project.run("--dist=load", *hosts, *guards, "--hw-spread", "--hw-json=record.json")
     assert (run.code, len(run.named("passed")), run.named("skipped")) == (0, 5, ["test_blackwell"])
     merged = project.hwgate("merge", "record.json")
-    assert (merged.code, "test_blackwell" in merged.text) == (1, True)
+    assert merged.code == 1
+    assert "test_blackwell" in merged.text
     assert "test_turing" not in merged.text
 
 
