@@ -7,13 +7,23 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .api import detect, device_enabled, enabled_targets, gate, meets, require, torch_devices
+    from .api import (
+        default_device,
+        detect,
+        device_enabled,
+        enabled_targets,
+        gate,
+        meets,
+        require,
+        torch_devices,
+    )
     from .errors import GateError
     from .hardware.kind import Archs, Profile
     from .hardware.machine import Machine
     from .hardware.target import Target
     from .probes import Absent, Broken, Hidden
     from .registry import Registry
+    from .requirements.device_cases import backend
     from .requirements.devices import DeviceAtom as _Kind
     from .requirements.host import host
     from .requirements.logic import Requirement
@@ -47,8 +57,10 @@ __all__ = [
     "Requirement",
     "Target",
     "accelerator",
+    "backend",
     "cpu",
     "cuda",
+    "default_device",
     "detect",
     "device_enabled",
     "enabled_targets",

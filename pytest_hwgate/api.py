@@ -18,6 +18,7 @@ from .hardware.machine import Machine
 from .hardware.target import Target
 from .hardware.target_list import TargetSpec
 from .kinds import BUILT_IN
+from .kinds.torch_extension import entry_points as extension_entry_points
 from .requirements.logic import Requirement, as_requirement
 from .requirements.vocabulary import atoms_by_name
 from .settings import Settings, look_up
@@ -33,6 +34,7 @@ class Answerer(Protocol):
     def read_machine(self, caller: FrameType) -> Testbed:
         """For code that looks at the devices itself, and so may depend on anything about them."""
 
+    def testbed(self) -> Testbed: ...
     def meets(self, value: Requirement | str, caller: FrameType) -> bool: ...
     def require(self, value: Requirement | str, reason: str, caller: FrameType) -> None: ...
 
@@ -44,7 +46,7 @@ def _answerer() -> Answerer:
 
 def _known_kinds() -> Kinds:
     """Those that have been registered by now, a conftest's included."""
-    kinds: Kinds = current.answerer().testbed().kinds if current.sessions else BUILT_IN
+    kinds: Kinds = _answerer().testbed().kinds if current.sessions else BUILT_IN
     return kinds
 
 
@@ -87,6 +89,12 @@ def detect() -> Machine:
     return detect_machine(Settings(look_up()))
 
 
+def default_device() -> str:
+    """What the framework calls the run's device. Where none is set, the one that it would pick."""
+    __tracebackhide__ = True
+    return _answerer().testbed().default_device()
+
+
 def enabled_targets() -> list[Target]:
     """A Target for each listed target that this machine has."""
     testbed = _answerer().read_machine(sys._getframe(1))
@@ -103,11 +111,12 @@ def device_enabled(target: Any) -> bool:
     """
     testbed = _answerer().read_machine(sys._getframe(1))
     asked = TargetSpec.parse(target, testbed.kinds)
-    listed = [spec for spec in testbed.machine.targets.specs if spec.kind == asked.kind]
-    for entry in listed or [TargetSpec(asked.kind)]:
+    listed = [s for s in testbed.machine.targets.specs if asked.covers(s) or s.covers(asked)]
+    for entry in listed or [asked]:
         given = tuple({**dict(entry.given), **dict(asked.given)}.items())
         chosen = asked if asked.names_a_device() else entry
-        found = testbed.look_for(chosen._replace(given=given)).target
+        chosen = chosen._replace(given=given, backend=asked.backend or entry.backend)
+        found = testbed.look_for(chosen).target
         if found and entry.admits(found):
             return True
     return False
@@ -119,6 +128,8 @@ def torch_devices(*names: str) -> list[Any]:
 
     given = [required_text("a device's name", name).lower() for name in names]
     usual = [name for kind in BUILT_IN.values() if (name := kind.torch_name())]
+    if not given and extension_entry_points():
+        usual += _answerer().testbed().extension_device_types()
     return [
         pytest.param(name, id=name, marks=pytest.mark.hw_torch_device(name, named=bool(names)))
         for name in dict.fromkeys(given or usual)

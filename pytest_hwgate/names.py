@@ -2,6 +2,7 @@
 
 # Reports and `target` cases follow this order.
 KINDS = ("cpu", "cuda", "rocm", "xpu", "tpu", "opencl", "vulkan", "metal", "webgpu")
+RARE_KINDS = ("torch_extension",)  # These have no marker and no `hw.` name.
 
 # No project that has not heard of us would choose these.
 UNMISTAKABLE_MARKERS = ("requires_hw", "xfail_hw", "hw_exclusive", "hw_torch_device")

@@ -1,24 +1,30 @@
-"""The kinds and facts that a session knows by name."""
+"""The kinds, facts and frameworks that a session knows by name."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from .errors import InputError, unknown_name
-from .hardware.kind import COMMON_SCHEMA, Kind, Kinds, rotate_masks
+from .frameworks import BUILT_IN_FRAMEWORKS, Framework
+from .hardware.kind import COMMON_SCHEMA, Backend, Kind, Kinds, rotate_masks
 from .kinds import BUILT_IN
+from .kinds.torch_extension import leave_to_own_kind
 from .names import KINDS, MARKERS
-from .requirements.vocabulary import SOFTWARE_ATOMS
+from .requirements.software import ask_yes_or_no
+from .requirements.verdict import SoftwareChecks
+from .requirements.vocabulary import OTHER_ATOMS
+from .text import required_text
 
 # A project that has its own kind or fact of such a name keeps it.
-_YIELDING_NAMES = ("mps", "accelerator", "torch_build")
+_YIELDING_NAMES = ("mps", "accelerator", "torch_build", "backend")
 
 # Taken by the other atoms, by markers of the form requires_<name>, by the text form and by pytest.
 _RESERVED_NAMES = {
-    *SOFTWARE_ATOMS,
+    *OTHER_ATOMS,
     *(name.removeprefix("requires_") for name in MARKERS if name.startswith("requires_")),
     *("and", "or", "not", "skip", "skipif", "xfail", "parametrize"),
 } - {*KINDS, *_YIELDING_NAMES}
@@ -30,7 +36,8 @@ class Registry:
 
     def __init__(self, root: str | os.PathLike[str] = ".") -> None:
         self.kinds = Kinds(BUILT_IN)
-        self.facts: dict[str, Callable[[], Any]] = {}
+        self.facts: dict[str, Callable[..., Any]] = {}
+        self.frameworks = dict(BUILT_IN_FRAMEWORKS)
         self.added: set[str] = set()  # The names of the project's own kinds and facts.
         self._root = root
 
@@ -80,14 +87,64 @@ class Registry:
         for alias in others:
             self._claim(alias)
         self.kinds[own] = kind
+        if own not in BUILT_IN and kind.torch_name():
+            leave_to_own_kind(self.kinds, kind.torch_name())
 
-    def add_fact(self, fact: Callable[[], Any], name: str | None = None) -> None:
+    def add_fact(self, fact: Callable[..., Any], name: str | None = None) -> None:
         """Give a function or an `@hw.fact` its name in the text form, and a marker."""
         if not callable(fact):
             raise InputError(f"add_fact takes a function or an @hw.fact, not {fact!r}")
         name = name or getattr(fact, "__name__", None) or str(fact)
         self._claim(name)
         self.facts[name] = fact
+
+    def add_framework(
+        self,
+        name: str,
+        backends: Mapping[str, str | None],
+        *,
+        built_with: Callable[[str], Any] | None = None,
+        gpu_backends: Iterable[str] = (),
+    ) -> None:
+        """Add a framework for `hwgate_framework`. `backends` maps its own names to kinds.
+
+        A backend of the kind None needs no device. `built_with` says, as a fact does, whether the
+        installed build has a backend. `gpu_backends` imply the `gpu` mark.
+        """
+        label = required_text("a framework's name", name)
+        if label.lower() in (*self.frameworks, "none", "pytorch"):
+            raise InputError(f"the name {name!r} is already taken")
+        if not isinstance(backends, Mapping) or not backends:
+            raise InputError(f"the backends of {label} must map its names to kinds: {backends!r}")
+        for own in backends:
+            if not re.fullmatch(r"\w[\w.+-]*", str(own)) or str(own).lower() == "auto":
+                raise InputError(f"{own!r} cannot name a backend; use letters, digits and _.+-")
+        if len({own.lower() for own in backends}) < len(backends):
+            raise InputError(f"two backends of {label} differ only in letter case")
+        if built_with is not None and not callable(built_with):
+            raise InputError(f"built_with must be a function of a backend, not {built_with!r}")
+        on_gpu = _several(gpu_backends)
+        for own in set(on_gpu) - backends.keys():
+            raise unknown_name(f"backend of {label}", own, backends)
+        checks = SoftwareChecks(0)
+
+        def is_built(own: str) -> tuple[bool, str]:
+            assert built_with
+            ask = partial(ask_yes_or_no, f"{label}'s built_with({own!r})", partial(built_with, own))
+            return checks.once(own, ask)
+
+        self.frameworks[label.lower()] = Framework(
+            label.lower(),
+            label,
+            tuple(Backend(own, kind, own in on_gpu) for own, kind in backends.items()),
+            is_built if built_with else None,
+        )
+
+    def kinds_for(self, framework: Framework | None) -> Kinds:
+        """With the framework's backends, whose kinds may have been registered after it."""
+        backends = framework.backends if framework else ()
+        checked = (b._replace(kind=b.kind and self.kinds.find(b.kind).name) for b in backends)
+        return self.kinds.with_backends(checked)
 
     def _claim(self, name: str, replaces_kind: bool = False) -> None:
         """The project's name wins over a built-in kind that is no `target` case by default."""

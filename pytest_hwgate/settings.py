@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -15,9 +16,8 @@ T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 30.0
 LONGEST_TIMEOUT = 86_400
-FRAMEWORKS = {"torch": "PyTorch", "jax": "JAX"}
 # The settings that can change the answer of `hw.meets`.
-JUDGING = ("targets", "framework", "as", "broken", "timeout")
+JUDGING = ("targets", "device", "framework", "as", "broken", "timeout")
 # Hands a session's options and ini keys to the processes that its tests start.
 INHERITED_VARIABLE = "HWGATE_INHERITED"
 # Tells a pytest that a test starts that it runs under that test's device lease.
@@ -42,7 +42,8 @@ class Setting(NamedTuple):
 
 SETTINGS = {
     "targets": Setting("the targets to test, such as 'cpu,cuda,opencl:1'", "LIST", is_list=True),
-    "framework": Setting("judge the machine as this framework's build can use it", "torch|jax"),
+    "device": Setting("the device of the tests that take none, such as cuda:1 or auto", "ENTRY"),
+    "framework": Setting("judge the machine as this framework's build can use it", "NAME"),
     "timeout": Setting("how long each driver may take to answer (default: 30)", "SECONDS"),
     "broken": Setting("what a broken runtime does to its tests (default: error)", "error|skip"),
     "require": Setting("stop before any test unless the machine meets this", "REQ", is_list=True),
@@ -116,7 +117,8 @@ def look_up(
                 value, source = from_ini, f"the ini key hwgate_{name}"
         if value is not None:
             values = value if isinstance(value, list) else [value]
-            found[name] = Given([_unquoted(str(one)) for one in values], source)
+            texts = (json.dumps(one) if isinstance(one, dict) else str(one) for one in values)
+            found[name] = Given(list(map(_unquoted, texts)), source)
     return found
 
 
@@ -165,7 +167,7 @@ class Settings:
 
     def needs_a_testbed(self) -> bool:
         """Whether some setting is about the hardware, even for a suite with no gate."""
-        about_hardware = {"as", "fleet", "require", "targets", "framework", "covered_by"}
+        about_hardware = {"as", "fleet", "require", "targets", "device", "framework", "covered_by"}
         return self.is_recording() or not about_hardware.isdisjoint(self.given)
 
     def worker_memory(self) -> int | None:
@@ -194,10 +196,8 @@ def _skip_broken(text: str) -> bool:
 
 def _framework(text: str) -> str | None:
     """The word none lets one job set aside the project's own setting."""
-    name = text.lower().replace("pytorch", "torch")
-    if name not in (*FRAMEWORKS, "none"):
-        raise unknown_name("framework", text, (*FRAMEWORKS, "none"))
-    return name if name in FRAMEWORKS else None
+    name = text.lower()
+    return {"none": None, "pytorch": "torch"}.get(name, name)
 
 
 def _flag(text: str) -> bool:

@@ -24,12 +24,21 @@ class StandaloneAnswerer:
     """Its settings are the HWGATE_ variables, and those of the pytest that began this process."""
 
     def __init__(self) -> None:
-        folder, inherited = json.loads(os.environ.get(INHERITED_VARIABLE, '[".", {}]'))
+        folder, inherited, backends = json.loads(os.environ.get(INHERITED_VARIABLE, '[".",{},{}]'))
         settings = Settings({**look_up(), **{name: Given(*one) for name, one in inherited.items()}})
-        self._testbed = Testbed(Registry(), settings, Path(folder), lenient="targets" in inherited)
+        registry = Registry()  # No conftest is read here, so the project's own kinds are unknown.
+        known = {own: kind for own, kind in backends.items() if kind in (None, *registry.kinds)}
+        if known and settings.framework:
+            registry.add_framework(settings.framework, known)
+        self._testbed = Testbed(registry, settings, Path(folder), lenient=bool(inherited))
         if problem := self._testbed.missing_framework():
             raise InputError(problem)
         atexit.register(self._testbed.detector.cancel_all_but)
+        if self._testbed.run_device:
+            self._testbed.default_device()  # A missing device must not turn gates into skips.
+
+    def testbed(self) -> Testbed:
+        return self._testbed
 
     def judge(self, value: Requirement | str) -> Verdict:
         return self._testbed.answer(

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from .errors import GateError
-from .frameworks import read_build
+from .errors import GateError, InputError, unknown_name
+from .frameworks import AnyBuild, Framework, InstalledBuild
 from .free_memory import FreeMemory
-from .hardware.machine import Machine, ProbedOnUse
+from .hardware.machine import Build, Machine, ProbedOnUse
 from .hardware.target import Target
 from .hardware.target_list import TargetList, TargetSpec, parse_targets
+from .kinds.torch_extension import KIND as EXTENSION
+from .kinds.torch_extension import WELL_KNOWN
 from .probes.detector import Detection, Detector
 from .registry import Registry
 from .requirements.device_cases import DeviceCase, judge_target, kinds_to_probe
 from .requirements.logic import NO_REQUIREMENT, Cost, Requirement, either
+from .requirements.run_device import AUTO, RunDevice, framework_name_of, judge_without_a_case
 from .requirements.verdict import Evidence, SoftwareChecks, Verdict
 from .requirements.vocabulary import Vocabulary
-from .settings import FRAMEWORKS, Settings
+from .settings import Settings
 
 
 class Testbed:
@@ -36,25 +40,31 @@ class Testbed:
         lenient: bool = False,
     ) -> None:
         """It keeps what an `earlier` one found. `lenient` lets the list name kinds yet to come."""
-        self.kinds = registry.kinds
-        self.vocabulary = Vocabulary(registry.kinds, registry.facts)
         self.detector: Detector = earlier.detector if earlier else Detector(settings.timeout)
         self.software: SoftwareChecks = (
             earlier.software if earlier else SoftwareChecks(settings.timeout)
         )
-        self._settings = settings
+        self._settings, self._frameworks = settings, registry.frameworks
         self._free_memory = FreeMemory(self.detector)
-        self._seen_by, self._build_of = cache(self._as_seen_by), cache(read_build)
+        self._seen_by = cache(self._as_seen_by)
 
-        targets = TargetList.default(self.kinds, settings.framework)
+        framework = _chosen_framework(registry, settings, lenient)
+        self.kinds = registry.kinds_for(framework)
+        self.vocabulary = Vocabulary(self.kinds, registry.facts)
+        targets = TargetList.default(self.kinds, framework and framework.name)
         if given := settings.given.get("targets"):
             with given.blamed():
                 specs = parse_targets(given.text, self.kinds, lenient)
             targets = TargetList.of(specs, given.source)
+        self.run_device = settings.read(
+            "device", lambda text: self._run_device(text, lenient), None
+        )
+        self._on_the_runs_device = self.run_device.judge if self.run_device else None
         self.detection = Detection(self.detector, lambda: self.machine)
         found = ProbedOnUse(self.kinds, self.detection.runtime)
+        build = AnyBuild(self._with_checked_kinds(framework)) if framework else Build()
         self.machine = self._bare = real = Machine(
-            found, self.kinds, targets, None, settings.skip_broken, settings.framework
+            found, self.kinds, targets, None, settings.skip_broken, build
         )
         self.fleet: list[Machine] = []
         if "as" in settings.given or "fleet" in settings.given:
@@ -63,22 +73,61 @@ class Testbed:
             self.fleet = settings.read("fleet", lambda text: simulate_fleet(text, real, folder), [])
             profile = settings.read("as", lambda text: simulate(text, real, folder), None)
             self.machine = profile or union(self.fleet)
-        elif settings.framework:
-            self.machine = self._seen_by(settings.framework)
+        elif framework:
+            self.machine = self._seen_by(framework.name)
+
+    def _run_device(self, text: str, lenient: bool) -> RunDevice | None:
+        """The word none lets one job set aside the project's own setting."""
+        if text.lower() in (AUTO, "none"):
+            return RunDevice() if text.lower() == AUTO else None
+        try:
+            return RunDevice(TargetSpec.parse(text, self.kinds))
+        except InputError:
+            if self._settings.framework == "torch" and (specs := self.torch_specs(text.lower())):
+                return RunDevice(specs[0])
+            if lenient:
+                return None
+            raise
+
+    def _with_checked_kinds(self, framework: Framework) -> Framework:
+        is_chosen = framework.name == self._settings.framework
+        return framework._replace(backends=tuple(self.kinds.backends.values()) * is_chosen)
+
+    def torch_specs(self, name: str) -> tuple[TargetSpec, ...]:
+        """What a device string of PyTorch's may mean. Nothing, if it is no such string."""
+        device_type, colon, index = name.partition(":")
+        if colon and not (index.isdecimal() and len(index) < 7):
+            return ()
+        spec = TargetSpec("", int(index) if colon else None, as_process_counts=True)
+        kinds = [kind.name for kind in self.kinds.values() if kind.torch_name() == device_type]
+        if not kinds and device_type in (*WELL_KNOWN, *self.extension_device_types()):
+            kinds, spec = [*{EXTENSION.name} & self.kinds.keys()], spec._replace(picked=device_type)
+        return tuple(spec._replace(kind=kind) for kind in kinds)
+
+    def extension_device_types(self) -> list[str]:
+        """The device type that a package has added to PyTorch, if it has such a device here."""
+        if "as" in self._settings.given or "fleet" in self._settings.given:
+            return []
+        if EXTENSION.name not in self.kinds:
+            return []
+        runtime = self.detector.runtime(self.kinds[EXTENSION.name], self.detector.environ())
+        if runtime.state == "broken":
+            raise GateError(str(runtime))
+        return [device.attrs["platform"] for device in runtime.devices[:1]]
 
     def missing_framework(self) -> str | None:
         """The complaint, if the framework that the settings name is missing where it counts."""
-        framework = self._settings.framework
-        if not framework or self.machine.simulated or self._build_of(framework):
+        build = self.machine.build
+        if not isinstance(build, InstalledBuild) or build.files():
             return None
-        source = self._settings.given["framework"].source
-        return f"{source}: {FRAMEWORKS[framework]} is not installed"
+        return f"{self._settings.given['framework'].source}: {build.label} is not installed"
 
     def evidence(self, changed_variables: Mapping[str, str | None] | None = None) -> Evidence:
         """For one judgement, within which free memory is read once."""
         machine = self.machine
+        evidence = Evidence(machine, self.software, run_device=self._on_the_runs_device)
         if machine.simulated:
-            return Evidence(machine, self.software, lambda device: device.total_memory)
+            return evidence._replace(free_memory=lambda device: device.total_memory)
         if changed_variables:
             found = ProbedOnUse(self.kinds, lambda k: self.detection.runtime(k, changed_variables))
             machine = replace(machine, found=found)
@@ -86,7 +135,8 @@ class Testbed:
         def seen_by(framework: str) -> Machine:
             return replace(self._seen_by(framework), found=machine.found)
 
-        return Evidence(machine, self.software, self._free_memory.reader(machine), seen_by=seen_by)
+        free_memory = self._free_memory.reader(machine)
+        return evidence._replace(machine=machine, free_memory=free_memory, seen_by=seen_by)
 
     def evidence_for_a_gate(
         self, requirement: Requirement, judge: Callable[[Evidence], Verdict]
@@ -99,17 +149,37 @@ class Testbed:
     def fleet_evidence(self) -> list[Evidence]:
         """One per profile. Software, and kinds that no profile describes, are not judged."""
         described = {kind for machine in self.fleet for kind in machine.found}
-        assumed = frozenset(self.machine.targets.kinds) - described
-        return [Evidence(machine, assumed_kinds=assumed) for machine in self.fleet]
+        usual = (kind for kind in self.machine.targets.kinds if not self.kinds[kind].is_rare)
+        first = Evidence(self.machine, assumed_kinds=frozenset(usual) - described)
+        return [
+            first._replace(machine=one, run_device=self._on_the_runs_device) for one in self.fleet
+        ]
 
     def answer(self, requirement: Requirement, evidence: Evidence) -> Verdict:
         """For `hw.meets` and `hw.require`. Raises where a marker would error."""
         if self.fleet:
             each = (one._replace(software=evidence.software) for one in self.fleet_evidence())
-            return either(map(requirement.judge, each))
-        if len(kinds := kinds_to_probe(requirement, self.machine, bool(evidence.kind))) > 1:
+            plain = evidence.run_device is None
+            each = (one.off_device() if plain else one for one in each)
+            return either(judge_without_a_case(requirement, one) for one in each)
+        in_case = bool(evidence.kind or evidence.run_device)
+        if len(kinds := kinds_to_probe(requirement, self.machine, in_case)) > 1:
             self.detection.start(kinds)
-        return _unless_fault(requirement.judge(evidence), evidence)
+        return _unless_fault(judge_without_a_case(requirement, evidence), evidence)
+
+    def default_device(self) -> str:
+        device, evidence = self.run_device or RunDevice(), self.evidence()
+        spec = device.spec_on(self.machine)
+        return framework_name_of(spec, device.find(evidence), self.machine.build.name)
+
+    def describe_run_device(self) -> tuple[str, str]:
+        """Its backend and type, which two runs must share, and its name. Empty if there is none."""
+        with contextlib.suppress(GateError):
+            if self.run_device and (found := self.run_device.find(self.evidence()).target):
+                name = f"{found} {found.describe()}"
+                own = found.backend_name
+                return f"{own or found.kind} {found.type}", f"{own} on {name}" if own else name
+        return "", ""
 
     def look_for(self, spec: TargetSpec) -> Verdict:
         evidence = self.evidence()
@@ -124,22 +194,31 @@ class Testbed:
 
     def has_what_the_build_lacks(self, case: DeviceCase) -> bool:
         """Whether the machine has a device for this case that the framework's build cannot use."""
-        lacks = case.machine_in(self.evidence()).build_lacks
-        runtimes = (self._bare.runtime(kind) for kind in case.kinds() if kind in lacks)
+        build = case.machine_in(self.evidence()).build
+        specs = (s for s in case.specs if s.needs_device and build.lacks(s.kind, s.backend))
+        runtimes = (self._bare.runtime(spec.kind) for spec in specs)
         return any(runtime.state in ("available", "broken") for runtime in runtimes)
 
     def devices_in_brief(self) -> dict[str, str]:
         """By kind, for those that a profile describes or that the run has asked about."""
         asked = self.machine.found if self.machine.simulated else self.detector.kinds_asked_about()
         runtimes = (self.machine.runtime_even_if_unlisted(k) for k in self.kinds if k in asked)
-        return {runtime.kind: runtime.in_brief() for runtime in runtimes}
+        shown = filter(self.machine.is_worth_a_mention, runtimes)
+        return {runtime.kind: runtime.in_brief() for runtime in shown}
 
-    def _as_seen_by(self, framework: str) -> Machine:
-        build = self._build_of(framework)
-        driven = [kind.name for kind in self.kinds.values() if framework in kind.frameworks]
-        missing = dict.fromkeys(driven, f"{FRAMEWORKS[framework]} is not installed")
-        lacks, toolkits = (build.lacks, build.toolkits) if build else (missing, {})
-        return replace(self._bare, framework=framework, build_lacks=lacks, build_toolkits=toolkits)
+    def _as_seen_by(self, name: str) -> Machine:
+        framework = self._with_checked_kinds(self._frameworks[name])
+        build = InstalledBuild(framework, self.kinds, self.detector.environ)
+        return replace(self._bare, build=build)
+
+
+def _chosen_framework(registry: Registry, settings: Settings, lenient: bool) -> Framework | None:
+    name = settings.framework
+    if name is None or name in registry.frameworks or lenient:
+        return registry.frameworks.get(name or "")
+    with settings.given["framework"].blamed():
+        problem = unknown_name("framework", name, [*registry.frameworks, "none"])
+        raise InputError(f"{problem}. A conftest can register another with add_framework")
 
 
 def _unless_fault(verdict: Verdict, evidence: Evidence) -> Verdict:
@@ -150,7 +229,8 @@ def _unless_fault(verdict: Verdict, evidence: Evidence) -> Verdict:
 
 def detect_machine(settings: Settings) -> Machine:
     """The real machine, whatever a profile or a framework says, with every probe finished."""
-    kept = {name: settings.given[name] for name in settings.given.keys() - {"as", "framework"}}
+    names = settings.given.keys() - {"as", "framework", "device"}
+    kept = {name: settings.given[name] for name in names}
     testbed = Testbed(Registry(), Settings(kept))
     try:
         testbed.detection.start_all()

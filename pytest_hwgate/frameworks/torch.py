@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 from ..packages import package_folders
-from .build import Build, version_constants
+from .files import BuildFiles, version_constants
 
 # By kind, its name in torch.version and in a sentence. No file says whether MPS is built in.
 _TOOLKITS = {"cuda": ("cuda", "CUDA"), "rocm": ("hip", "ROCm"), "xpu": ("xpu", "XPU")}
 
 
-def read_build() -> Build | None:
+def read_build(_environ: Mapping[str, str] = {}) -> BuildFiles | None:
     folders = package_folders("torch")
     if not folders:
         return None
@@ -25,4 +26,4 @@ def read_build() -> Build | None:
             lacks[kind] = f"{label} is built without {title}"
         elif numbers := re.match(r"\d+(\.\d+)*", str(constants[name])):
             toolkits[kind] = numbers[0]  # HIP's version ends in a commit's hash.
-    return Build(label, toolkits, lacks)
+    return BuildFiles(label, toolkits, lacks, ["tpu"] if package_folders("torch_tpu") else [])

@@ -131,6 +131,7 @@ class Kind(NamedTuple):
     accelerator: bool = False
     default_gpu: bool = False  # `gpu()` looks at it when there is no target list.
     default_case: bool = True  # `target` has a case for it when there is no target list.
+    is_rare: bool = False  # Where it is absent, reports and profiles do not mention it.
     # What each framework that drives it calls a device, such as {"torch": "cuda:{index}"}.
     frameworks: Mapping[str, str] = _EMPTY
     # Why a device cannot run a framework that was built for this toolkit version, if it cannot.
@@ -152,16 +153,32 @@ class Kind(NamedTuple):
         return {**COMMON_SCHEMA, **self.keys}
 
     def torch_name(self) -> str:
-        """PyTorch's device type, such as "cuda" for ROCm; empty if PyTorch does not drive it."""
-        return self.frameworks.get("torch", "").partition(":")[0]
+        """PyTorch's device type, such as "cuda" for ROCm; empty if it has no fixed one."""
+        name = self.frameworks.get("torch", "").partition(":")[0]
+        return name if name.isidentifier() else ""
 
     def may_report(self, feature: str) -> bool:
         name = self.feature_name(feature)
         return self.features is None or any(fnmatchcase(name, known) for known in self.features)
 
 
+class Backend(NamedTuple):
+    """A framework's own name for a way to run on a kind."""
+
+    name: str
+    kind: str | None  # None if it needs no device.
+    is_gpu: bool = False
+
+
 class Kinds(dict[str, Kind]):
     """The registered kinds by name."""
+
+    backends: Mapping[str, Backend] = _EMPTY  # The framework's, by their names in lower case.
+
+    def with_backends(self, backends: Iterable[Backend]) -> Kinds:
+        kinds = Kinds(self)
+        kinds.backends = {backend.name.lower(): backend for backend in backends}
+        return kinds
 
     def find(self, spelling: object) -> Kind:
         if not isinstance(spelling, str):
@@ -170,7 +187,8 @@ class Kinds(dict[str, Kind]):
         for kind in self.values():
             if name == kind.name or name in kind.aliases:
                 return kind
-        problem = unknown_name("target kind", spelling, self)
+        usual = (name for name, kind in self.items() if not (kind.is_rare or name in self.backends))
+        problem = unknown_name("target kind", spelling, [*self.backends, *usual])
         raise InputError(f"{problem}. A conftest can register another with add_kind")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -23,6 +23,7 @@ class Runtime(NamedTuple):
     state: State
     devices: tuple[Target, ...] = ()
     detail: str = ""
+    is_users_fault: bool = False  # The project's own check raised, which no setting makes a skip.
 
     @classmethod
     def from_data(cls, kind: str, data: Any, kinds: Kinds) -> Runtime:
@@ -81,6 +82,33 @@ class ProbedOnUse(Mapping[str, Runtime]):
         return len(self._kinds)
 
 
+class Build:
+    """What the tests' framework can use. With no framework, that is everything."""
+
+    name: str | None = None
+    label = ""
+
+    def drives(self, kind: Kind) -> bool:
+        """Whether some build of it could use the kind."""
+        return True
+
+    def lacks(self, kind: str, backend: str = "") -> Runtime | None:
+        """The state of a kind, or of one of its backends, that this build cannot use."""
+        return None
+
+    def expects(self, kind: str) -> bool:
+        """Whether it was built for the kind on purpose."""
+        return False
+
+    def problem_with(self, device: Target) -> str | None:
+        """Why it cannot run on a device of a kind that it was built for."""
+        return None
+
+    def default_kinds(self) -> Sequence[str] | None:
+        """The kinds that it has been told to choose its default device from, in order."""
+        return None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Machine:
     """A machine's runtimes. In a pytest session each is probed when first asked about."""
@@ -90,10 +118,7 @@ class Machine:
     targets: TargetList
     simulated: str | None = None  # The profile's name.
     skip_broken: bool = False
-    # The framework that tests use; why its build lacks a kind; the toolkits it was built for.
-    framework: str | None = None
-    build_lacks: Mapping[str, str] = field(default_factory=dict)
-    build_toolkits: Mapping[str, str] = field(default_factory=dict)
+    build: Build = field(default_factory=Build)
 
     def runtime(self, kind: str) -> Runtime:
         """A runtime's state, devices and explanation. Never raises for a broken one."""
@@ -104,20 +129,17 @@ class Machine:
         return self.runtime_even_if_unlisted(kind)
 
     def runtime_even_if_unlisted(self, kind: str) -> Runtime:
-        if kind in self.build_lacks:
-            return Runtime(kind, "absent", detail=self.build_lacks[kind])
-        runtime, check = self._found(kind), self.kinds[kind].toolkit_problem
-        toolkit = self.build_toolkits.get(kind)
-        if toolkit and check and runtime.devices:
-            problem = check(toolkit, runtime.devices[0].attrs)
-            if problem:
-                return Runtime(kind, "broken", detail=f"{self.framework} {problem}")
+        if lack := self.build.lacks(kind):
+            return lack
+        runtime = self._found(kind)
+        if runtime.devices and (problem := self.build.problem_with(runtime.devices[0])):
+            return Runtime(kind, "broken", detail=problem)
         return runtime
 
     def devices(self, kind: str) -> list[Target]:
         """The devices of a kind. A broken runtime raises, lest it pass for an absent one."""
         runtime = self.runtime(kind)
-        if runtime.state == "broken" and not self.skip_broken:
+        if runtime.is_users_fault or (runtime.state == "broken" and not self.skip_broken):
             raise GateError(str(runtime))
         return list(runtime.devices)
 
@@ -126,6 +148,8 @@ class Machine:
         return self._found(HOST)
 
     def _found(self, kind: str) -> Runtime:
+        if kind not in self.found and self.kinds[kind].is_rare:
+            return Runtime(kind, "absent")
         if kind not in self.found:
             why = f"profile {self.simulated} leaves it out" if self.simulated else "not probed"
             return Runtime(kind, "disabled", detail=why)
@@ -133,12 +157,16 @@ class Machine:
 
     def runtimes(self) -> dict[str, Runtime]:
         """Every runtime, the host first."""
-        others = [kind for kind in self.kinds if kind != HOST]
-        return {HOST: self.host(), **{kind: self.runtime(kind) for kind in others}}
+        others = {kind: self.runtime(kind) for kind in self.kinds if kind != HOST}
+        shown = {k: one for k, one in others.items() if self.is_worth_a_mention(one)}
+        return {HOST: self.host(), **shown}
+
+    def is_worth_a_mention(self, runtime: Runtime) -> bool:
+        return runtime.state in ("available", "broken") or not self.kinds[runtime.kind].is_rare
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy holds the probes' answers, and not the probes."""
-        return {**vars(self), "found": self.runtimes()}
+        return {**vars(self), "found": self.runtimes(), "build": Build()}
 
     def __repr__(self) -> str:
         simulated = f", simulated as {self.simulated}" if self.simulated else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -12,6 +13,14 @@ from .. import current
 from ..errors import GateError, WrongKindError
 from ..text import plain
 from .kind import Kind, Mask
+
+
+@dataclass(frozen=True)
+class Written:
+    """An entry of a target list as it was written. Two spellings of one entry are equal."""
+
+    value: Any = field(default=None, compare=False)
+    own_part: str = ""  # What only the project understands of it.
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +42,8 @@ class Target:
     features: frozenset[str] | None = None
     particulars: tuple[tuple[str, Any], ...] = ()
     simulated: bool = False
+    backend_name: str = ""  # The framework's own name for it, where the entry gave one.
+    written: Written = Written()
     # These two can identify a machine, so they stay out of `attrs` and of saved files.
     identity: str | None = field(default=None, compare=False)
     mask: Mask | None = field(default=None, compare=False)
@@ -61,6 +72,14 @@ class Target:
     def listed_index(self) -> int:
         """Its index in target lists and ids. Only --hw-spread makes that differ from `index`."""
         return self.index + self.index_shift
+
+    @property
+    def entry(self) -> Any:
+        """The entry behind this case as it was written, for the project's own constructor."""
+        value = self.written.value
+        return (
+            str(self) if value is None else copy.deepcopy(value) if type(value) is dict else value
+        )
 
     @property
     def attrs(self) -> Mapping[str, Any]:
@@ -126,7 +145,7 @@ class Target:
             )
         if self.type != "cpu":
             self._check_real()
-        return spelling.format(index=self.index)
+        return spelling.format_map(self.attrs)
 
     def _check_real(self) -> None:
         if self.simulated:
@@ -163,7 +182,8 @@ class Target:
 _NAMED = tuple(
     entry.name
     for entry in fields(Target)
-    if entry.compare and entry.name not in ("kind", "index", "particulars", "simulated")
+    if entry.compare
+    and entry.name not in ("kind", "index", "particulars", "simulated", "backend_name", "written")
 )
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
+from operator import eq, ge, gt, le, lt
 
 from ..errors import InputError
 from ..hardware.kind import Attrs, Kind, Mask, NamedArchs, Profile
+from ..text import required_text
 
 # A chip's memory in GiB, from Google's tpu-info, and whether it has fp8, from JAX's tpu_info.py.
 _CHIPS = {
@@ -17,6 +20,48 @@ _CHIPS = {
     "v6e": (32, True),
     "7x": (192, True),
 }
+_COMPARISONS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq}
+
+
+class TpuGenerations(NamedArchs):
+    """Names and globs, and comparisons such as ">=v5e"."""
+
+    def name(self, text: str) -> str:
+        """Google has written no "v" since 7x, and people do."""
+        return re.sub(r"^v(?=[7-9]|\d\d)", "", super().name(text))
+
+    def patterns(self, kind: str, given: Sequence[object]) -> tuple[str, ...]:
+        patterns: list[str] = []
+        for value in given:
+            text = "".join(required_text("a TPU generation", value).lower().split())
+            if text[0] not in "<>=":
+                patterns += super().patterns(kind, [self.name(text)])
+            elif all(map(_comparison, text.split(","))):
+                patterns.append(text)
+            else:
+                raise InputError(f"{value!r} is not a comparison such as '>=v5e' or '>=6'")
+        return tuple(patterns)
+
+    def matches(self, device: Attrs, patterns: Sequence[str]) -> bool | None:
+        names = [pattern for pattern in patterns if pattern[0] not in "<>="]
+        if any(_is_within(device.get("arch"), one) for one in patterns if one not in names):
+            return True
+        return super().matches(device, names) if names else False
+
+
+def _comparison(text: str) -> re.Match[str] | None:
+    return re.fullmatch(r"([<>]=?|==)v?(\d{1,2})([a-z]?)", text)
+
+
+def _is_within(arch: str | None, comparisons: str) -> bool:
+    """A generation that we cannot name is newer than all that we can."""
+    own = _comparison(f"=={arch}")
+    for wanted in filter(None, map(_comparison, comparisons.split(","))):
+        # Of two chips of one generation, only v5p is the later.
+        ranks = [(int(one[2]), one[3] == "p" and bool(wanted[3])) for one in (own, wanted) if one]
+        if not (_COMPARISONS[wanted[1]](*ranks) if own else ">" in wanted[1]):
+            return False
+    return True
 
 
 def _derived_attrs(device: Attrs) -> Attrs:
@@ -55,7 +100,7 @@ KIND = Kind(
     accelerator=True,
     default_case=False,
     frameworks={"jax": "tpu"},
-    archs=NamedArchs(_CHIPS),
+    archs=TpuGenerations(_CHIPS),
     features=("bf16", "fp8"),
     derived_attrs=_derived_attrs,
     known_features=_known_features,

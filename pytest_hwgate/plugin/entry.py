@@ -46,7 +46,7 @@ class Hooks:
 
     @pytest.hookspec
     def pytest_hwgate_register(self, registry: Registry) -> None:
-        """Add kinds with `registry.add_kind` and facts with `registry.add_fact`."""
+        """Add names with `registry.add_kind`, `add_fact` and `add_framework`."""
 
 
 class Parts:
@@ -114,13 +114,15 @@ class Parts:
     def register_for_options(self) -> None:
         config, shared, settings = self._config, self.session, self.settings
         options.check_combination(config, settings)
+        backends = {}
         if settings.needs_a_testbed():
             shared.gates.note_use()
             testbed = shared.testbed()  # This checks its settings now, and not at the first test.
             shared.summary.simulated = None if testbed.fleet else testbed.machine.simulated
             if not is_distributed(config) and (problem := testbed.missing_framework()):
                 raise InputError(problem)
-        options.hand_settings_to_children(config, settings)
+            backends = {one.name: one.kind for one in testbed.kinds.backends.values()}
+        options.hand_settings_to_children(config, settings, backends)
         if "fleet" in settings.given:
             self._register_fleet()
             return
@@ -146,11 +148,11 @@ class Parts:
         self._register("fleet", fleet)
 
     def _register_guard(self) -> Guard | None:
-        if "require" not in self.settings.given:
+        if self.settings.given.keys().isdisjoint({"require", "device"}):
             return None
         from .modes.guard import Guard
 
-        guard = Guard(self._config, self.session.testbed(), self.settings.given["require"])
+        guard = Guard(self._config, self.session.testbed(), self.settings)
         return self._register("guard", guard)
 
     def _register_users_of_records(self) -> tuple[DescribeCollection | None, Recorder | None]:

@@ -7,7 +7,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -134,11 +134,13 @@ def refuse_settings_that_came_too_late(settings: Settings) -> None:
             )
 
 
-def hand_settings_to_children(config: pytest.Config, settings: Settings) -> None:
+def hand_settings_to_children(
+    config: pytest.Config, settings: Settings, backends: Mapping[str, str | None]
+) -> None:
     inherited = {name: settings.given[name] for name in JUDGING if name in settings.given}
     if inherited or INHERITED_VARIABLE in os.environ:
         folder = str(config.invocation_params.dir)
-        set_for_the_session(config, INHERITED_VARIABLE, json.dumps([folder, inherited]))
+        set_for_the_session(config, INHERITED_VARIABLE, json.dumps([folder, inherited, backends]))
 
 
 def set_for_the_session(config: pytest.Config, variable: str, value: str) -> None:

@@ -129,7 +129,7 @@ class Detection:
         """Begins these probes side by side, without waiting."""
         machine = self._machine()
         for kind in () if machine.simulated else sorted(kinds):
-            if kind == HOST or kind not in machine.build_lacks:
+            if kind == HOST or not machine.build.lacks(kind):
                 self._detector.start(*self.probe_of(kind))
 
     def start_all(self) -> None:
@@ -146,7 +146,7 @@ class Detection:
     def probe_of(self, kind: str) -> tuple[Kind, Mapping[str, str]]:
         machine = self._machine()
         is_listed = machine.targets.source is not None and kind in machine.targets.kinds
-        is_expected = is_listed or kind in machine.build_toolkits
+        is_expected = is_listed or machine.build.expects(kind)
         return machine.kinds[kind], self._detector.environ(is_expected)
 
     def variables_that_count(self, names: Collection[str]) -> set[str]:

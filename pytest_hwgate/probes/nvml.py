@@ -105,7 +105,7 @@ def _optional(pynvml: Any, function: str, *args: Any) -> Any:
 def driver_version() -> str | None:
     try:
         return str(_start().nvmlSystemGetDriverVersion())
-    except Exception:  # It is only for show, and no gate reads it.
+    except Exception:  # CUDA works without it, and a gate on it then says that it is unknown.
         return None
 
 

@@ -42,7 +42,7 @@ def worker_lines(machines: Sequence[RecordedMachine]) -> Iterator[str]:
         if all(machine.runtimes.get(kind) == runtime for machine in machines)
     }
     yield from machine_lines(common)
-    for runtimes, workers in _by_worker(machines) if len(machines) > 1 else ():
+    for runtimes, workers, *_ in _by_worker(machines) if len(machines) > 1 else ():
         yield f"on {', '.join(workers)}:"
         own = {kind: runtime for kind, runtime in runtimes.items() if kind not in common}
         yield from (f"  {line}" for line in machine_lines(own))
@@ -52,7 +52,7 @@ def hardware_summary(machines: Sequence[RecordedMachine]) -> str:
     parts = []
     for kind in dict.fromkeys(kind for machine in machines for kind in machine.runtimes):
         views: dict[str, list[str]] = defaultdict(list)
-        for runtimes, workers in _by_worker(machines):
+        for runtimes, workers, *_ in _by_worker(machines):
             views[runtimes[kind].in_brief() if kind in runtimes else "absent"] += workers
         texts = [
             f"{view} on {', '.join(workers)}" if workers and len(views) > 1 else view
@@ -60,6 +60,8 @@ def hardware_summary(machines: Sequence[RecordedMachine]) -> str:
         ]
         if not set(views) <= {"absent", "disabled"}:
             parts.append(f"{kind}: {' / '.join(texts)}")
+    if devices := " / ".join(sorted({machine.device for machine in machines} - {""})):
+        parts.append(f"the run's device: {devices}")
     return "; ".join(parts) or "unknown"
 
 

@@ -89,6 +89,8 @@ class RecordedMachine(NamedTuple):
 
     runtimes: Mapping[str, Runtime]
     workers: tuple[str, ...] = ()
+    backend: str = ""  # Of the run's device, with that device's type.
+    device: str = ""  # The run's device, for people.
 
 
 class Record(NamedTuple):

@@ -78,7 +78,9 @@ def record_from_data(data: dict[str, Any]) -> Record:
     running = _apply_updates(data)
     machines = [
         RecordedMachine(
-            runtimes_from_data(entry["runtimes"], Kinds()), _strings(entry.get("workers", ()))
+            runtimes_from_data(entry["runtimes"], Kinds()),
+            _strings(entry.get("workers", ())),
+            *_strings([entry.get("backend", ""), entry.get("device", "")]),
         )
         for entry in data["machines"]
     ]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..files import anonymous, header, is_stream, runtimes_to_data, write_atomically
-from .record import Question, Record, Result, SharedQuestion, Test
+from .record import Question, Record, RecordedMachine, Result, SharedQuestion, Test
 
 SHARED_TEXTS = ("requirement", "reason", "declared", "doubt", "covered_by", "model", "subtests")
 TABLES = ("texts", "questions", "results", "shared")
@@ -99,8 +99,8 @@ class _Tables:
             "simulated": record.simulated,
             **({"ranks": record.ranks} if record.ranks > 1 else {}),
             "machines": [
-                {"runtimes": runtimes_to_data(found), **({"workers": workers} if workers else {})}
-                for found, workers in record.machines
+                {**_without_defaults(machine), "runtimes": runtimes_to_data(machine.runtimes)}
+                for machine in record.machines
             ],
             **self.take_new(),
             "tests": tests,
@@ -133,7 +133,9 @@ class _Tables:
         return self._add("results", data)
 
 
-def _without_defaults(entry: Question | Result | SharedQuestion) -> dict[str, Any]:
+def _without_defaults(
+    entry: Question | Result | SharedQuestion | RecordedMachine,
+) -> dict[str, Any]:
     defaults = entry._field_defaults
     return {key: value for key, value in entry._asdict().items() if value != defaults.get(key)}
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from ..errors import GateError, InputError
 from ..hardware.kind import HOST, Kinds
-from ..hardware.machine import Machine
+from ..hardware.machine import Machine, Runtime
 from ..hardware.target import Target
 from ..hardware.target_list import TargetSpec
+from ..text import required_text
+from . import arguments
 from .devices import DeviceAtom
 from .logic import Assumption, Atom, Requirement, Wrapper, both, either
 from .verdict import MET, UNJUDGED, Evidence, Verdict
@@ -31,15 +34,16 @@ class DeviceCase:
     def __repr__(self) -> str:
         return self.id
 
-    def narrowed(self, keep: Callable[[str], bool]) -> DeviceCase:
-        return replace(self, specs=tuple(spec for spec in self.specs if keep(spec.kind)))
+    def narrowed(self, keep: Callable[[TargetSpec], bool]) -> DeviceCase:
+        return replace(self, specs=tuple(filter(keep, self.specs)))
 
     def kinds(self) -> list[str]:
         return [spec.kind for spec in self.specs]
 
     def kinds_to_probe(self, evidence: Evidence) -> set[str]:
         machine = self.machine_in(evidence)
-        return {*self.kinds()} & {*machine.targets.kinds} - machine.build_lacks.keys()
+        listed = (s for s in self.specs if s.kind in machine.targets.kinds or not s.needs_device)
+        return {spec.kind for spec in listed if not machine.build.lacks(spec.kind, spec.backend)}
 
     def machine_in(self, evidence: Evidence) -> Machine:
         if self.framework and evidence.seen_by:
@@ -71,15 +75,70 @@ class OnTargets(Wrapper):
         return True
 
 
+@dataclass(frozen=True, repr=False)
+class BackendAtom(Atom):
+    """The case, or the run's device, is one of these backends."""
+
+    names: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return arguments.call_text("backend", self.names)
+
+    def for_kinds(self, kinds: Kinds) -> BackendAtom:
+        """With each name as it is registered. A kind stands for all of its backends."""
+        known = kinds.backends
+        names = (
+            known[n.lower()].name if n.lower() in known else kinds.find(n).name for n in self.names
+        )
+        return BackendAtom(tuple(names))
+
+    def is_met_by(self, kind: str, backend: str, kinds: Kinds) -> bool:
+        return backend in self.names or (
+            kind in self.names and not (backend and kind in kinds.backends)
+        )
+
+    def need(self, evidence: Evidence) -> str:
+        return f"the backend {' or '.join(self.names)}"
+
+    def find(self, evidence: Evidence, negated: bool) -> Verdict:
+        if evidence.kind is None:
+            raise GateError(f"{self} needs a test with a device case, or hwgate_device to be set")
+        is_met = self.is_met_by(evidence.kind, evidence.backend, evidence.machine.kinds)
+        found = f"the backend is {evidence.backend or evidence.kind}"
+        return Verdict("met" if is_met else "unmet", found=(found,))
+
+
+def backend(*names: str) -> BackendAtom:
+    """The case, or the run's device, is one of these backends."""
+    if not names:
+        raise InputError("backend needs a name, such as 'cuda'")
+    return BackendAtom(tuple(required_text("a backend's name", name) for name in names))
+
+
+def runtime_of(spec: TargetSpec, machine: Machine, is_listed: bool = False) -> Runtime:
+    """The state of the entry's kind, as far as its backend can use it."""
+    if not is_listed and machine.targets.leaves_out(spec):
+        return Runtime(
+            spec.backend, "disabled", (), f"it is not listed in {machine.targets.source}"
+        )
+    if spec.backend and (lack := machine.build.lacks(spec.kind, spec.backend)):
+        return lack._replace(kind=spec.backend)
+    return machine.runtime(spec.kind) if spec.needs_device else machine.host()
+
+
 def judge_target(
-    spec: TargetSpec, requirement: Requirement, evidence: Evidence, gates_pick_device: bool = True
+    spec: TargetSpec,
+    requirement: Requirement,
+    evidence: Evidence,
+    gates_pick_device: bool = True,
+    is_listed: bool = False,
 ) -> Verdict:
     """Binds the first device of the entry that meets the requirement."""
     if spec.kind in evidence.assumed_kinds:
         return UNJUDGED
-    runtime = evidence.machine.runtime(spec.kind)
-    label = evidence.machine.kinds[spec.kind].label
-    evidence = evidence._replace(kind=spec.kind)
+    runtime = runtime_of(spec, evidence.machine, is_listed)
+    label = spec.backend or evidence.machine.kinds[spec.kind].label
+    evidence = evidence._replace(kind=spec.kind, backend=spec.backend)
     if not runtime.devices:
         missing = Verdict.unavailable(runtime, label)
         if missing.status == "broken":  # That is no error for a case that is ruled out anyway.
@@ -114,17 +173,20 @@ def _worth_naming(failed: dict[Target, Verdict]) -> Iterable[Target]:
     return [first, max(others, key=rank)] if others else [first]
 
 
-def may_run_on(kind: str, requirement: Requirement, kinds: Kinds) -> bool:
-    """Whether a case of this kind could meet the requirement on some machine."""
-    return requirement.may_hold(_in_case(kind, kinds))
+def may_run_on(spec: TargetSpec, requirement: Requirement, kinds: Kinds) -> bool:
+    """Whether a case of this entry could meet the requirement on some machine."""
+    return requirement.may_hold(_in_case(spec, kinds))
 
 
-def _in_case(kind: str | None, kinds: Kinds) -> Assumption:
-    """What holds on every machine where a case of this kind runs."""
+def _in_case(spec: TargetSpec | None, kinds: Kinds) -> Assumption:
+    """What holds on every machine where a case of this entry runs."""
 
     def assumption(atom: Atom) -> bool | None:
-        if kind is None or not isinstance(atom, DeviceAtom):
+        if spec and isinstance(atom, BackendAtom):
+            return atom.is_met_by(spec.kind, spec.backend, kinds)
+        if spec is None or not isinstance(atom, DeviceAtom):
             return None
+        kind = spec.kind
         if not atom.could_match(kinds[kind]) or (kind == HOST and atom.needs_gpu(kinds)):
             return False
         return True if atom.is_plain() and atom.kind == kind else None
@@ -146,22 +208,31 @@ def device_atoms(requirement: Requirement) -> Sequence[DeviceAtom]:
     return [atom for atom, _ in requirement.atoms() if isinstance(atom, DeviceAtom)]
 
 
-def implied_marks(requirement: Requirement, kind: str | None, kinds: Kinds) -> set[str]:
+def implied_marks(requirement: Requirement, spec: TargetSpec | None, kinds: Kinds) -> set[str]:
     """The kinds that a test cannot run without, and "gpu" if it cannot run without one."""
-    given = _in_case(kind, kinds)
+    given = _in_case(spec, kinds)
 
     def fails_without(lost: str) -> bool:
         def assumption(atom: Atom) -> bool | None:
             if not isinstance(atom, DeviceAtom):
                 return None
-            is_lost = atom.needs_gpu(kinds) if lost == GPU_MARK else atom.kind == lost
+            needs_gpu = atom.needs_gpu(kinds) or _has_only_gpu_backends(atom.kind, kinds)
+            is_lost = needs_gpu if lost == GPU_MARK else atom.kind == lost
             return False if is_lost else given(atom)
 
         return not requirement.may_hold(assumption)
 
-    if kind is None:
+    if spec is None:
         named = {atom.kind for atom in device_atoms(requirement)} & kinds.keys()
         return set(filter(fails_without, named | {GPU_MARK}))
-    if kinds[kind].always_gpu or (requirement.may_hold(given) and fails_without(GPU_MARK)):
-        return {kind, GPU_MARK}
-    return {kind}
+    marks = {spec.kind} if spec.needs_device else set()
+    is_gpu = kinds[spec.kind].always_gpu or (
+        spec.backend and kinds.backends[spec.backend.lower()].is_gpu
+    )
+    if is_gpu or (requirement.may_hold(given) and fails_without(GPU_MARK)):
+        return {*marks, GPU_MARK}
+    return marks
+
+
+def _has_only_gpu_backends(kind: str, kinds: Kinds) -> bool:
+    return {one.is_gpu for one in kinds.backends.values() if one.kind == kind} == {True}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from ..errors import DriverError, InputError, unknown_name
+from ..errors import DriverError, GateError, InputError, unknown_name
 from ..hardware.kind import HOST, Kind, Kinds, NoArchGates
 from ..hardware.machine import Machine
 from ..hardware.target import Target
@@ -53,6 +53,8 @@ class DeviceAtom(Atom):
         }
         if "platform" in checked and "platform" not in self.definition.keys:
             raise InputError(f"{self.kind} has no platforms, so it takes no platform=")
+        if "driver_version" in checked and not self.may_have("driver_version"):
+            raise InputError(f"{self.kind} reports no driver version; version= is the API's")
         for feature in checked.get("supports", ()):
             self.check_feature(feature)
         return replace(
@@ -61,6 +63,9 @@ class DeviceAtom(Atom):
             count=arguments.whole_number("count=", count),
             filters=tuple(checked.items()),
         )
+
+    def may_have(self, key: str) -> bool:
+        return key in self.definition.keys
 
     def check_feature(self, feature: str) -> None:
         if not self.definition.may_report(feature):
@@ -108,9 +113,16 @@ class DeviceAtom(Atom):
         return f"{subject} with {filters}" if filters else subject
 
     def find(self, evidence: Evidence, negated: bool) -> Verdict:
-        if evidence.kind and not self.could_match(evidence.machine.kinds[evidence.kind]):
-            return Verdict("unmet", found=(f"this is the {evidence.kind} case",))
-        own = evidence.kind
+        own, machine = evidence.kind, evidence.machine
+        if own and evidence.is_whole_run:
+            searched = self.kinds_to_search(machine, negated)
+            if not any(machine.build.drives(machine.kinds[kind]) for kind in searched):
+                return self.find(evidence.off_device(), negated)
+            if own not in searched:
+                self._refuse_a_question_for_the_host(own)
+                return Verdict("unmet", found=(f"the run's device is {evidence.device or own}",))
+        elif own and not self.could_match(machine.kinds[own]):
+            return Verdict("unmet", found=(f"this is the {own} case",))
         kinds = [own] if own else self.kinds_to_search(evidence.machine, negated)
         kinds = sorted(kinds, key=lambda kind: kind in evidence.assumed_kinds)
         try:
@@ -118,16 +130,26 @@ class DeviceAtom(Atom):
         except DriverError as error:
             return Verdict("broken", found=(str(error),), states=("broken",))
 
+    def _refuse_a_question_for_the_host(self, own: str) -> None:
+        for key, value in self.filters if self.kind == HOST else ():
+            if key in ("memory", "free_memory"):
+                raise GateError(
+                    f"{self} asks about the run's device, which is {own}; "
+                    f"for the host's memory, write host({key}={value!r})"
+                )
+
     def _find_in(self, kind: str, evidence: Evidence, negated: bool) -> Verdict:
         if kind in evidence.assumed_kinds:
             return UNJUDGED
         machine = evidence.machine
         runtime = machine.runtime_even_if_unlisted(kind) if negated else machine.runtime(kind)
-        if kind == HOST and runtime.state == "absent" and not evidence.kind:
+        if kind == HOST and (evidence.device or (runtime.state == "absent" and not evidence.kind)):
             runtime = machine.host()  # The test runs there, whatever its framework computes on.
         devices = runtime.devices
         if not devices:
             missing = Verdict.unavailable(runtime)
+            if not machine.is_worth_a_mention(runtime) and kind != self.kind:
+                return Verdict("unmet")
             # The project did not ask for an unlisted kind, so its fault is no error.
             is_unasked = missing.status == "broken" and kind not in machine.targets.kinds
             return missing._replace(status="unreported") if is_unasked else missing
@@ -202,6 +224,9 @@ class AnyKind(DeviceAtom):
         if not self.definition._replace(features=known).may_report(feature):
             raise unknown_name(f"{self.kind} feature", feature, known)
 
+    def may_have(self, key: str) -> bool:
+        return True
+
     def for_kinds(self, kinds: Kinds) -> DeviceAtom:
         return self
 
@@ -251,10 +276,10 @@ class AnyAccelerator(AnyKind):
 
     def findings(self, device: Target, evidence: Evidence) -> Iterator[Finding]:
         if not _is_driven(device.definition, evidence.machine):
-            yield False, f"which {evidence.machine.framework} does not drive"
+            yield False, f"which {evidence.machine.build.name} does not drive"
         yield device.type not in ("cpu", "virtual"), f"of type {device.type}"
         yield from super().findings(device, evidence)
 
 
 def _is_driven(kind: Kind, machine: Machine) -> bool:
-    return kind.accelerator and machine.framework in (None, *kind.frameworks)
+    return kind.accelerator and machine.build.drives(kind)

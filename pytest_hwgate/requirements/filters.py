@@ -1,5 +1,6 @@
 """The keyword arguments of a device atom: how each is checked, judged and worded."""
 
+import re
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, NamedTuple, TypedDict
@@ -110,6 +111,20 @@ def _version(device: Target, wanted: str) -> Finding:
     return release_matches(version, wanted), f"with API version {version}"
 
 
+def _vendor(device: Target, wanted: str) -> Finding:
+    if device.vendor is None:
+        return _unreported("its vendor")
+    return _is_like(device.vendor, wanted), f"from {device.vendor}"
+
+
+def _driver_version(device: Target, wanted: str) -> Finding:
+    version = device.attrs.get("driver_version")
+    numbers = re.search(r"\d+(\.\d+)*", version or "")
+    if numbers is None:
+        return _unreported("its driver's version")
+    return release_matches(numbers[0], wanted), f"with driver {version}"
+
+
 def _compute_units(device: Target, wanted: int) -> Finding:
     if device.compute_units is None:
         return _unreported("its compute units")
@@ -132,6 +147,8 @@ class Filters(TypedDict, total=False):
     type: Annotated[str | None, Filter(_check_type, _type, "type {}".format)]
     name: Annotated[str | None, Filter(required_text, _name, "a name like {!r}".format)]
     platform: Annotated[str | None, Filter(required_text, _platform, "a platform like {!r}".format)]
+    vendor: Annotated[str | None, Filter(required_text, _vendor, "the vendor {}".format)]
+    driver_version: Annotated[str | None, Filter(specifier, _driver_version, "driver {}".format)]
     integrated: Annotated[bool | None, Filter(arguments.flag, _integrated, "integrated={}".format)]
     version: Annotated[str | None, Filter(specifier, _version, "API version {}".format)]
     supports: Annotated[Iterable[str] | None, Filter(arguments.names, supports, ", ".join)]

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
 
 from ..errors import GateError, InputError
 from ..text import required_text
@@ -34,31 +38,37 @@ class SoftwareAtom(Atom):
 
 @dataclass(frozen=True, repr=False)
 class Env(SoftwareAtom):
-    """A variable that is set and not empty."""
+    """A variable that matches one of the globs, or with none, that is set and not empty."""
 
     name: str
+    values: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return arguments.call_text("env", [self.name])
+        return arguments.call_text("env", [self.name, *self.values])
 
     def need(self, evidence: Evidence) -> str:
-        return f"the variable {self.name}"
+        like = f" set to {' or '.join(map(repr, self.values))}" if self.values else ""
+        return f"the variable {self.name}{like}"
 
-    def is_set(self) -> bool:
-        return bool(os.environ.get(self.name))
+    def holds(self) -> bool:
+        value = os.environ.get(self.name)
+        if value is None or not self.values:
+            return bool(value)
+        return any(fnmatchcase(value.strip().lower(), glob.lower()) for glob in self.values)
 
     def check(self, software: SoftwareChecks) -> tuple[bool, str]:
-        value = os.environ.get(self.name)
-        state = "set" if value else "not set" if value is None else "empty"
-        return bool(value), f"{self.name} is {state}"
+        """The value is never shown, since it may be a secret."""
+        value, holds = os.environ.get(self.name), self.holds()
+        state = "not set" if value is None else "empty" if not value else "set"
+        return holds, f"{self.name} is {state}{' to another value' * bool(value and not holds)}"
 
 
-def env(name: str) -> Env:
-    """A variable that is set and not empty."""
+def env(name: str, *values: str) -> Env:
+    """A variable that matches one of these globs, or with none, that is set and not empty."""
     name = required_text("a variable's name", name)
     if re.search(r"[=$\s]", name):
-        raise InputError(f"env takes a variable's name alone, not {name!r}")
-    return Env(name)
+        raise InputError(f"env takes a variable's name, and then any values; not {name!r}")
+    return Env(name, tuple(required_text(f"a value of {name}", value) for value in values))
 
 
 def _which(program: str, path: str, software: SoftwareChecks) -> str | None:
@@ -89,39 +99,59 @@ def executable(name: str) -> Executable:
 
 @dataclass(frozen=True, repr=False)
 class Fact(SoftwareAtom):
-    """One of the project's own checks."""
+    """One of the project's own checks. Call it to give it its arguments."""
 
     name: str
-    function: Callable[[], object]
+    function: Callable[..., object]
+    args: tuple[object, ...] = ()
+    keywords: tuple[tuple[str, object], ...] = ()
 
-    def __call__(self) -> Fact:
-        return self
+    def __call__(self, /, *args: object, **keywords: object) -> Fact:
+        if self.args or self.keywords:
+            raise InputError(f"{self} already has its arguments; as a gate, it goes in requires_hw")
+        try:
+            bound = inspect.signature(self.function).bind(*args, **keywords)
+        except TypeError as error:
+            raise InputError(f"the fact {self.name} cannot take these arguments: {error}") from None
+        named = tuple((key, _frozen(value)) for key, value in bound.kwargs.items())
+        return Fact(self.name, self.function, _frozen(bound.args), named)
 
     def __str__(self) -> str:
-        return self.name
+        return arguments.call_text(self.name, self.args, self.keywords)
 
     def cost(self) -> Cost:
         return Cost.FACT
 
     def need(self, evidence: Evidence) -> str:
-        return self.name
+        return str(self)
 
     def check(self, software: SoftwareChecks) -> tuple[bool, str]:
-        return software.once(self.function, self._ask)
-
-    def _ask(self) -> tuple[bool, str]:
-        answer = arguments.call_user_code(f"the fact {self.name}", self.function)
-        holds, reason = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, "")
-        # By name, to take NumPy's bool too. A None from a forgotten `return` must not skip.
-        if type(holds).__name__ not in ("bool", "bool_"):
-            raise GateError(
-                f"the fact {self.name} must return a bool or (bool, reason), not {answer!r}"
-            )
-        return bool(holds), str(reason or f"{self.name} is {'true' if holds else 'false'}")
+        ask = partial(self.function, *self.args, **dict(self.keywords))
+        key = self.function, repr(self.args), repr(self.keywords)  # 1 and True are equal.
+        holds, reason = software.once(key, lambda: ask_yes_or_no(f"the fact {self}", ask))
+        return holds, reason or f"{self} is {'true' if holds else 'false'}"
 
 
-def fact(function: Callable[[], bool | tuple[bool, str]]) -> Fact:
-    """Turns the project's own check into a requirement. It runs once, and only if needed."""
+def ask_yes_or_no(what: str, check: Callable[[], object]) -> tuple[bool, str]:
+    """Calls a check of the project's, which returns a bool or (bool, reason)."""
+    answer = arguments.call_user_code(what, check)
+    holds, reason = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, "")
+    # By name, to take NumPy's bool too. A None from a forgotten `return` must not skip.
+    if type(holds).__name__ not in ("bool", "bool_"):
+        raise GateError(f"{what} must return a bool or (bool, reason), not {answer!r}")
+    return bool(holds), str(reason or "")
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(map(_frozen, value))
+    if not isinstance(value, Hashable):
+        raise InputError(f"a fact's argument must be hashable, or a list; not {value!r}")
+    return value
+
+
+def fact(function: Callable[..., bool | tuple[bool, str]]) -> Fact:
+    """Turns the project's own check into a requirement. It runs once for each set of arguments."""
     if isinstance(function, Fact):
         return function
     if not callable(function):

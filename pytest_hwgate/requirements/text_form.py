@@ -74,10 +74,9 @@ def _build(node: ast.expr, atoms: Atoms, line: str, depth: int) -> Requirement:
     name = spelled if spelled in atoms else spelled.lower()
     if name not in atoms:
         raise unknown_name("requirement", spelled, atoms)
-    if isinstance(atoms[name], Fact) and (call.args or call.keywords):
-        raise InputError(f"the fact {name} takes no arguments")
+    spell = str if isinstance(atoms[name], Fact) else str.lower
     args = [_literal(arg, line) for arg in call.args]
-    keywords = {(word.arg or "**").lower(): _literal(word.value, line) for word in call.keywords}
+    keywords = {spell(word.arg or "**"): _literal(word.value, line) for word in call.keywords}
     if len(keywords) < len(call.keywords):
         raise InputError(f"{name} is given the same argument twice")
     return atoms[name](*args, **keywords)

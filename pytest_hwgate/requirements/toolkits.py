@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import GateError
-from ..frameworks import read_build
+from ..frameworks import torch
 from ..versions import release_matches, specifier
 from . import arguments
 from .software import SoftwareAtom
@@ -116,7 +116,7 @@ class TorchBuild(SoftwareAtom):
         return f"PyTorch built for {' and '.join(toolkits)}" if self.specs else "PyTorch"
 
     def check(self, software: SoftwareChecks) -> tuple[bool, str]:
-        build = software.once("torch_build", lambda: read_build("torch"))
+        build = software.once("torch_build", torch.read_build)
         if build is None:
             return False, "PyTorch is not installed"
         found = f"{build.label} is installed"

@@ -45,6 +45,8 @@ class Verdict(NamedTuple):
 
     @classmethod
     def unavailable(cls, runtime: Runtime, need: str = "") -> Verdict:
+        if runtime.is_users_fault:
+            raise GateError(runtime.detail)
         status = _STATUS_OF_STATE.get(runtime.state, "unmet")
         return cls(status, need, (str(runtime),), states=(runtime.state,))
 
@@ -84,17 +86,29 @@ class Evidence(NamedTuple):
     assumed_kinds: frozenset[str] = frozenset()
     # The machine as a framework's installed build can use it. No build is held against a profile.
     seen_by: Callable[[str], Machine] | None = None
-    # In a device case: its kind, its device if that kind has one, and what the test receives.
+    # Judges a requirement on the run's device, if the run has one.
+    run_device: Callable[[Any, Evidence], Verdict] | None = None
+    is_whole_run: bool = False  # The case below is that of the run's device.
+    # In a device case: its kind and backend, its device if any, and what the test receives.
     kind: str | None = None
+    backend: str = ""
     device: Target | None = None
     target: Target | None = None
 
     def on(self, device: Target, target: Target) -> Evidence:
-        return self._replace(kind=device.kind, device=device, target=target)
+        return self._replace(
+            kind=device.kind, backend=target.backend_name, device=device, target=target
+        )
 
     def on_device_of(self, verdict: Verdict | None) -> Evidence:
         """For further questions of a test that this verdict admitted."""
         return self.on(verdict.devices[0], verdict.target) if verdict and verdict.target else self
+
+    def off_device(self) -> Evidence:
+        """For a question about the machine, whatever the run's device."""
+        return self._replace(
+            run_device=None, is_whole_run=False, kind=None, device=None, target=None
+        )
 
     def devices_only(self) -> Evidence:
         return self._replace(software=None, free_memory=None)

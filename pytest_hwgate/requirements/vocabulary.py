@@ -9,6 +9,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 from ..hardware.kind import Kinds
 from ..hardware.target_list import TargetSpec, parse_targets
 from . import arguments, host, modules, software, toolkits
+from .device_cases import BackendAtom, backend
 from .devices import AnyAccelerator, AnyGpu, DeviceAtom
 from .logic import Atom, Requirement, Text, as_requirement
 from .software import Fact, fact
@@ -33,13 +34,14 @@ class Maker(Generic[P, R]):
         return f"hw.{self._function.__name__} without its arguments"
 
 
-SOFTWARE_ATOMS: dict[str, Maker[..., Requirement]] = {
+OTHER_ATOMS: dict[str, Maker[..., Requirement]] = {
     "module": Maker(modules.module),
     "nvcc": Maker(toolkits.nvcc),
     "torch_build": Maker(toolkits.torch_build),
     "executable": Maker(software.executable),
     "env": Maker(software.env),
     "host": Maker(host.host),
+    "backend": Maker(backend),
 }
 
 
@@ -53,7 +55,7 @@ def atoms_by_name(
     return {
         "gpu": AnyGpu.named("gpu", "GPU", known_kinds),
         "accelerator": AnyAccelerator.named("accelerator", "accelerator", known_kinds),
-        **SOFTWARE_ATOMS,
+        **OTHER_ATOMS,
         **devices,
     }
 
@@ -74,6 +76,8 @@ class Vocabulary:
     def _read_atom(self, atom: Atom) -> Requirement:
         if isinstance(atom, Text):
             return self._parse(atom.text)
+        if isinstance(atom, BackendAtom):
+            return atom.for_kinds(self.kinds)
         return atom.for_kinds(self.kinds) if isinstance(atom, DeviceAtom) else atom
 
     def read_targets(self, entries: Iterable[object]) -> list[TargetSpec]:

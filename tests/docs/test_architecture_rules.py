@@ -42,14 +42,16 @@ def test_only_kinds_and_probes_compare_a_kinds_name_with_a_literal():
 
 
 def test_every_kind_is_exported_and_every_export_loads():
-    assert set(hw.Registry().kinds) <= set(hw.__all__)
+    assert {k.name for k in hw.Registry().kinds.values() if not k.is_rare} <= set(hw.__all__)
     assert all(getattr(hw, name) is not None for name in hw.__all__)
 
 
 def test_every_marker_function_and_kind_has_its_name_declared(pytestconfig):
     helpers = {"function_of", "allows"}
     functions = {name for name in vars(Markers) if not name.startswith("_")} - helpers
-    kinds = [kind for kind in hw.Registry().kinds.values() if kind.name != "cpu"]
+    kinds = [
+        kind for kind in hw.Registry().kinds.values() if kind.name != "cpu" and not kind.is_rare
+    ]
     of_kinds = {f"requires_{name}" for kind in kinds for name in (kind.name, *kind.aliases)}
     declared = {line.partition(":")[0] for line in pytestconfig.getini("markers")}
     assert functions | of_kinds <= declared

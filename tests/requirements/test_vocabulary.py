@@ -249,7 +249,7 @@ def test_requirement_has_no_truth_value_and_cannot_be_changed():
         (lambda: hw.rocm("gfx94"), "gfx94\\*"),
         (lambda: hw.module("torch=2.5"), "specifier"),
         (lambda: hw.nvcc("12.8"), "'>=12.8'"),
-        (lambda: hw.env("A=1"), "name alone"),
+        (lambda: hw.env("A=1"), "a variable.s name"),
         (lambda: hw.host(os="linus"), "did you mean 'linux'"),
         (lambda: hw.host("linux"), "os, arch, cpu_features"),
         (lambda: hw.cuda() & True, "not True"),

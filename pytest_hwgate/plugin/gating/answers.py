@@ -12,6 +12,7 @@ from ... import child_log, current
 from ...errors import GateError
 from ...hardware.placement import PLACEMENT_VARIABLE
 from ...requirements.logic import Requirement
+from ...requirements.run_device import judge_without_a_case
 from ...requirements.verdict import Evidence, Verdict
 from ...testbed import Testbed
 from ..session import CollectionState, Gates, LazyTestbed
@@ -90,8 +91,18 @@ class PytestAnswerer:
     ) -> Verdict:
         own = notes.verdict
 
+        def about_the_test(evidence: Evidence) -> Evidence:
+            needs = notes.needs
+            return needs.for_questions(evidence, own) if needs else evidence.on_device_of(own)
+
         def judge(evidence: Evidence) -> Verdict:
-            return testbed.answer(requirement, evidence.on_device_of(own))
+            verdict = testbed.answer(requirement, about_the_test(evidence))
+            gates_a_module = required and not self._collection.has_ended
+            if gates_a_module and evidence.run_device and verdict.status != "met":
+                # Its tests with a device parameter go by the machine. Set-up judges the others.
+                on_machine = testbed.answer(requirement, evidence.off_device())
+                return on_machine if on_machine.status == "met" else verdict
+            return verdict
 
         if not required:
             verdict = judge(testbed.evidence())
@@ -100,7 +111,10 @@ class PytestAnswerer:
         else:
             verdict = judge(testbed.evidence_for_a_gate(requirement, judge))
         self._fixture_variables.check(
-            testbed, lambda other: requirement.judge(other.on_device_of(own)).status_and_models()
+            testbed,
+            lambda other: judge_without_a_case(
+                requirement, about_the_test(other)
+            ).status_and_models(),
         )
         skips_a_test = required and verdict.status != "met" and self._collection.has_ended
         if skips_a_test and PLACEMENT_VARIABLE in os.environ:

@@ -32,10 +32,10 @@ class Markers:
         self._vocabulary, self._atoms = vocabulary, vocabulary.atoms
         self.requirements: list[Requirement] = []
         self.xfails: list[tuple[Requirement, pytest.MarkDecorator]] = []
-        self.failing_kinds: list[tuple[set[str], pytest.MarkDecorator]] = []
+        self.failing_kinds: list[tuple[list[TargetSpec], pytest.MarkDecorator]] = []
         self.targets: list[TargetSpec] = []
         self.each_device = False
-        self.excluded_kinds: set[str] = set()
+        self.excluded: list[TargetSpec] = []
         self.torch_devices: list[tuple[str, bool]] = []
         self.exclusive = False
         self.mistakes: list[str] = []
@@ -46,9 +46,9 @@ class Markers:
         is_atom = name != marker and name in self._atoms
         return self._atoms[name] if is_atom else getattr(self, marker)
 
-    def allows(self, kind: str) -> bool:
-        is_chosen = not self.targets or any(spec.kind == kind for spec in self.targets)
-        return is_chosen and kind not in self.excluded_kinds
+    def allows(self, spec: TargetSpec) -> bool:
+        is_chosen = not self.targets or any(named.covers(spec) for named in self.targets)
+        return is_chosen and not any(named.covers(spec) for named in self.excluded)
 
     def requires_hw(self, requirement: Requirement | str) -> Requirement:
         """needs any requirement, as an object or as text"""
@@ -95,7 +95,7 @@ class Markers:
 
     def exclude_targets(self, *kinds: object) -> None:
         """has no case for these kinds"""
-        self.excluded_kinds |= self._kinds(kinds)
+        self.excluded += self._kinds(kinds)
 
     def known_failing_targets(self, *kinds: object, reason: str | None = None) -> None:
         """is expected to fail on these kinds"""
@@ -110,11 +110,11 @@ class Markers:
         """runs on this PyTorch device (added by hw.torch_devices)"""
         self.torch_devices.append((required_text("the device", name), named))
 
-    def _kinds(self, entries: tuple[object, ...]) -> set[str]:
+    def _kinds(self, entries: tuple[object, ...]) -> list[TargetSpec]:
         specs = self._vocabulary.read_targets(entries)
         if not specs or any(spec.names_a_device() or spec.given for spec in specs):
             raise InputError(f"it takes one or more kinds, such as 'opencl'; got {list(entries)}")
-        return {spec.kind for spec in specs}
+        return specs
 
 
 def common_keywords(marker: str) -> tuple[str, ...]:
@@ -152,6 +152,7 @@ def _signature(marker: str, function: Callable[..., Any]) -> inspect.Signature:
     takes_no_archs = isinstance(function, DeviceAtom) and isinstance(
         function.definition.archs, NoArchGates
     )
+    function = function.function if isinstance(function, Fact) else function
     parameters = [
         parameter.replace(annotation=parameter.empty)
         for parameter in inspect.signature(function).parameters.values()

@@ -23,6 +23,7 @@ from ...requirements.device_cases import (
 )
 from ...requirements.devices import DeviceAtom
 from ...requirements.logic import NO_REQUIREMENT, Cost, Requirement, all_of, any_of, both
+from ...requirements.run_device import judge_without_a_case
 from ...requirements.verdict import Evidence, Outcome, Verdict
 from ...testbed import Testbed
 from .markers import Markers
@@ -69,6 +70,12 @@ class Needs:
         if self.mistake:
             raise GateError(self.mistake)
         others = [one.judge(NO_REQUIREMENT, evidence) for one in self.cases if one is not self.case]
+        if evidence.run_device:
+            # A module is collected if either the machine or the run's device meets its call.
+            if not self.cases:
+                whole = all_of([self.inherited, self.requirement])
+                return judge_without_a_case(whole, evidence)._replace(target=None)
+            others.append(self.inherited.judge(evidence)._replace(devices=()))
         if any(verdict.status == "unmet" for verdict in others):
             return both(others)
         if self.case:
@@ -91,14 +98,18 @@ class Needs:
         except GateError as error:
             return Decision("error", str(error))
 
+    def for_questions(self, evidence: Evidence, admitted: Verdict | None) -> Evidence:
+        """What the test's further questions speak of, once this verdict has let it run."""
+        return (evidence.off_device() if self.cases else evidence).on_device_of(admitted)
+
     def decide_xfails(self, admitted: Verdict | None, evidence: Evidence) -> Decision:
         """Finds the xfail that applies. An unjudged one is an error, as the test may hang."""
         if self.mistake:
             return Decision("error", self.mistake)
-        evidence = evidence.on_device_of(admitted)
+        evidence = self.for_questions(evidence, admitted)
         for condition, mark in self.xfails:
             try:
-                verdict = condition.judge(evidence)
+                verdict = judge_without_a_case(condition, evidence)
             except GateError as error:
                 return Decision("error", str(error))
             if verdict.status == "broken":
@@ -110,7 +121,8 @@ class Needs:
     def forecast(self, evidence: Evidence) -> tuple[str, str]:
         """The outcome and reason to expect, also on a machine that would not collect the test."""
         decision = self.decide(evidence)
-        if decision.outcome != "error" and self.inherited is not NO_REQUIREMENT:
+        is_judged = evidence.run_device or self.inherited is NO_REQUIREMENT
+        if decision.outcome != "error" and not is_judged:
             on_import = Needs(self.inherited).decide(evidence)
             decision = decision if on_import.outcome == "run" else on_import
         if decision.outcome != "run":
@@ -131,8 +143,9 @@ class Needs:
     def kinds_to_probe(self, testbed: Testbed) -> set[str]:
         evidence = testbed.evidence()
         kinds = {kind for case in self.cases for kind in case.kinds_to_probe(evidence)}
+        in_case = bool(self.case or (evidence.run_device and not self.cases))
         for requirement in self._requirements():
-            kinds |= kinds_to_probe(requirement, testbed.machine, in_case=bool(self.case))
+            kinds |= kinds_to_probe(requirement, testbed.machine, in_case)
         return set() if self.mistake else kinds
 
     def reads_free_memory(self) -> bool:
@@ -173,14 +186,14 @@ def case_of(value: object, testbed: Testbed, gates_pick_device: bool) -> DeviceC
     )
 
 
-def _torch_case(name: str, named: bool, kinds: Kinds) -> DeviceCase:
-    device_type, colon, index = name.partition(":")
-    drivers = [kind.name for kind in kinds.values() if kind.torch_name() == device_type]
-    if not drivers or (colon and not (index.isdecimal() and len(index) < 7)):
-        known = dict.fromkeys(filter(None, (kind.torch_name() for kind in kinds.values())))
+def _torch_case(name: str, named: bool, testbed: Testbed) -> DeviceCase:
+    try:
+        specs = testbed.torch_specs(name)
+    except GateError as error:
+        return DeviceCase(name, mistake=str(error))
+    if not specs:
+        known = dict.fromkeys(filter(None, (kind.torch_name() for kind in testbed.kinds.values())))
         return DeviceCase(name, mistake=str(unknown_name("PyTorch device", name, known)))
-    number = int(index) if colon else None
-    specs = tuple(TargetSpec(kind, number, as_process_counts=True) for kind in drivers)
     return DeviceCase(name, specs, name, named, gates_pick_device=False, framework="torch")
 
 
@@ -192,13 +205,13 @@ def needs_from(
     may_imply: Container[str],
 ) -> Needs:
     kinds, requirement = testbed.kinds, all_of(markers.requirements)
-    given = [*parameters, *(_torch_case(*device, kinds) for device in markers.torch_devices)]
+    given = [*parameters, *(_torch_case(*device, testbed) for device in markers.torch_devices)]
     cases = [case.narrowed(markers.allows) for case in given]
     impossible = not all(case.specs for case in cases)
     own = None
     # With several device parameters, the gates speak of `target`, or else of the machine.
     if cases and (len(cases) == 1 or cases[0].gates_pick_device):
-        possible = cases[0].narrowed(lambda kind: may_run_on(kind, requirement, kinds))
+        possible = cases[0].narrowed(lambda spec: may_run_on(spec, requirement, kinds))
         impossible = impossible or not possible.specs
         own = cases[0] = possible if possible.specs else cases[0]
 
@@ -208,14 +221,14 @@ def needs_from(
     devices = []
     for case, whole in zip(cases, given, strict=True):
         # A case that the markers leave out still says what it would have run on.
-        if alternatives := case.kinds() or whole.kinds():
+        if alternatives := case.specs or whole.specs:
             gates = requirement if case is own else NO_REQUIREMENT
             implied |= set.intersection(*(implied_marks(gates, one, kinds) for one in alternatives))
             devices.append(_any_device_of(alternatives, kinds))
     known_failures = [
-        (_any_device_of(sorted(failing), kinds), mark)
-        for failing, mark in markers.failing_kinds
-        if own and not failing.isdisjoint(own.kinds())
+        (_any_device_of(failing, kinds), mark)
+        for named, mark in markers.failing_kinds
+        if own and (failing := [s for s in own.specs if any(one.covers(s) for one in named)])
     ]
     mistakes = [
         *markers.mistakes,
@@ -236,8 +249,8 @@ def needs_from(
     )
 
 
-def _any_device_of(names: Sequence[str], kinds: Kinds) -> Requirement:
-    return any_of(DeviceAtom.of(kinds[name]) for name in names)
+def _any_device_of(specs: Sequence[TargetSpec], kinds: Kinds) -> Requirement:
+    return any_of(DeviceAtom.of(kinds[spec.kind]) for spec in specs)
 
 
 def _no_case(own: DeviceCase | None, markers: Markers, testbed: Testbed) -> str:
@@ -245,8 +258,9 @@ def _no_case(own: DeviceCase | None, markers: Markers, testbed: Testbed) -> str:
     targets, requirement = testbed.machine.targets, all_of(markers.requirements)
     if own is None or own.gates_pick_device or own.framework or own.named or targets.source:
         return ""
-    usual = (spec.kind for spec in targets.specs if markers.allows(spec.kind))
-    if any(may_run_on(kind, requirement, testbed.kinds) for kind in usual):
+    if any(
+        may_run_on(s, requirement, testbed.kinds) for s in filter(markers.allows, targets.specs)
+    ):
         return ""
     return "no case of session_target could run this test; list its kind in hwgate_targets"
 

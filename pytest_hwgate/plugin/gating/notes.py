@@ -144,7 +144,7 @@ def variable_queries(requirement: Requirement) -> tuple[Query, ...]:
     from ...requirements.software import Env
 
     variables = (atom for atom, _ in requirement.atoms() if isinstance(atom, Env))
-    return tuple(Query(variable, variable.is_set()) for variable in variables)
+    return tuple(Query(variable, variable.holds()) for variable in variables)
 
 
 def written_code(function: Any) -> CodeType | None:

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from ...hardware.target_list import TargetSpec, case_ids
-from ...requirements.device_cases import DeviceCase, may_run_on
+from ...requirements.device_cases import DeviceCase, may_run_on, runtime_of
 from ...requirements.logic import all_of
 from ...testbed import Testbed
 from .markers import Markers
@@ -37,7 +37,7 @@ def session_cases(testbed: Testbed) -> list[DeviceCase]:
     targets = testbed.machine.targets
     return [
         DeviceCase(label, (spec,), label, bool(targets.source), False)
-        for spec, label in case_ids(targets.specs).items()
+        for spec, label in case_ids(targets.specs, "session_target").items()
     ]
 
 
@@ -47,21 +47,28 @@ def target_cases(markers: Markers, testbed: Testbed) -> list[DeviceCase]:
         return [DeviceCase("none", mistake="\n".join(markers.mistakes))]
     targets, requirement = testbed.machine.targets, all_of(markers.requirements)
 
-    def qualifies(kind: str) -> bool:
-        return markers.allows(kind) and may_run_on(kind, requirement, testbed.kinds)
+    def qualifies(spec: TargetSpec) -> bool:
+        return markers.allows(spec) and may_run_on(spec, requirement, testbed.kinds)
 
-    candidates = _named(markers.targets, testbed) if markers.targets else case_ids(targets.specs)
+    # An id that pytest would give counts only the entries that are not excluded.
+    entries = [s for s in markers.targets or targets.specs if markers.allows(s) or not s.backend]
+    candidates = _named(entries, testbed) if markers.targets else case_ids(entries)
     named = bool(markers.targets or targets.source)
-    chosen = {spec: label for spec, label in candidates.items() if qualifies(spec.kind)}
+    chosen = {spec: label for spec, label in candidates.items() if qualifies(spec)}
     if not chosen and not markers.targets:
-        others = list(filter(qualifies, testbed.kinds))
+        backends = [
+            TargetSpec.parse(b.name, testbed.kinds) for b in testbed.kinds.backends.values()
+        ]
+        kinds = [TargetSpec(kind.name) for kind in testbed.kinds.values() if not kind.is_rare]
+        others = list(filter(qualifies, backends)) or list(filter(qualifies, kinds))
         # A disabled kind skips, with a reason that names the setting. One such case is enough.
-        enabled = [kind for kind in others if kind in targets.kinds]
-        chosen, named = {TargetSpec(kind): kind for kind in enabled or others[:1]}, False
+        enabled = [s for s in others if s.kind in targets.kinds and not targets.leaves_out(s)]
+        chosen, named = case_ids(enabled or others[:1]), False
     if not chosen:
         limits = [f"it needs {requirement}"] if markers.requirements else []
-        limits += [f"its targets are {', '.join(candidates.values())}"] if markers.targets else []
-        excluded = ", ".join(sorted(markers.excluded_kinds))
+        named_targets = ", ".join(map(str, markers.targets))
+        limits += [f"its targets are {named_targets}"] if markers.targets else []
+        excluded = ", ".join(sorted(set(map(str, markers.excluded))))
         limits += [f"it excludes {excluded}"] if excluded else []
         mistake = f"no kind of target could run this test: {'; '.join(limits)}"
         return [DeviceCase("none", mistake=mistake)]
@@ -78,16 +85,23 @@ def _named(specs: Sequence[TargetSpec], testbed: Testbed) -> dict[TargetSpec, st
     for spec, label in case_ids(specs).items():
         confined = testbed.machine.targets.confine(spec)
         for entry in confined:
-            named[entry] = label.replace(str(spec), str(entry), 1) if confined[1:] else label
+            named[entry] = _renamed(label, spec, entry) if confined[1:] else label
     return named
+
+
+def _renamed(label: str, spec: TargetSpec, on_device: TargetSpec) -> str:
+    """The id of a case that has been given one of several devices."""
+    for name in (str(spec), spec.backend or spec.kind):
+        if label.startswith(name):
+            return label.replace(name, str(on_device), 1)
+    return f"{label}:{str(on_device).partition(':')[2]}"
 
 
 def _per_device(case: DeviceCase, testbed: Testbed) -> Iterator[DeviceCase]:
     (spec,) = case.specs
-    devices = list(filter(spec.admits, testbed.machine.runtime(spec.kind).devices))
+    devices = list(filter(spec.admits, runtime_of(spec, testbed.machine).devices))
     if not devices:
         yield case
     for index in sorted(device.listed_index for device in devices):
-        name = str(spec) if case.id.startswith(str(spec)) else spec.kind
         own = spec._replace(device_index=index, picked="")
-        yield replace(case, id=case.id.replace(name, str(own), 1), specs=(own,))
+        yield replace(case, id=_renamed(case.id, spec, own), specs=(own,))

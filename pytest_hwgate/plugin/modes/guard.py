@@ -1,16 +1,16 @@
-"""--hw-require: a runner that lacks its hardware fails, instead of skipping everything."""
+"""--hw-require and --hw-device: a runner that lacks its hardware fails before any test."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import pytest
 
 from ...errors import GateError
 from ...requirements.device_cases import kinds_to_probe
-from ...requirements.logic import Requirement, all_of
 from ...requirements.verdict import Evidence, Verdict
-from ...settings import Given
+from ...settings import Settings
 from ...testbed import Testbed
 from ...text import plain
 from ..options import is_distributed
@@ -27,19 +27,42 @@ _CAUSES = {
 }
 
 
-class Guard:
-    """Stops the run before any test unless each requirement is met."""
+class Check(NamedTuple):
+    """One thing that the runner must have."""
 
-    def __init__(self, config: pytest.Config, testbed: Testbed, given: Given) -> None:
+    source: str
+    text: str
+    judge: Callable[[Evidence], Verdict]
+    is_the_runs_device: bool = False  # Every worker needs that. For the others, any one will do.
+
+
+class Guard:
+    """Stops the run before any test unless each requirement is met and its device is there."""
+
+    def __init__(self, config: pytest.Config, testbed: Testbed, settings: Settings) -> None:
         self._config, self._testbed = config, testbed
-        self._source = given.source
-        with given.blamed():
-            self._requirements = [testbed.vocabulary.requirement(text) for text in given.values]
+        self._checks: list[Check] = []
+        self._kinds: set[str] = set()
+        if given := settings.given.get("require"):
+            with given.blamed():
+                for requirement in map(testbed.vocabulary.requirement, given.values):
+                    self._checks.append(Check(given.source, str(requirement), requirement.judge))
+                    self._kinds |= kinds_to_probe(requirement, testbed.machine)
+        if testbed.run_device:
+            given = settings.given["device"]
+            self._checks.append(Check(given.source, given.text, testbed.run_device.find, True))
+
+    def pytest_report_header(self) -> list[str]:
+        if not (self._checks and self._checks[-1].is_the_runs_device):
+            return []
+        name = self._checks[-1].text
+        if not is_distributed(self._config):  # Otherwise each worker finds its own.
+            name = self._testbed.describe_run_device()[1] or name
+        return [f"hwgate: the run's device is {plain(name)}"]
 
     def pytest_collection(self) -> None:
         if not is_distributed(self._config):
-            kinds = kinds_to_probe(all_of(self._requirements), self._testbed.machine)
-            self._testbed.detection.start(kinds)
+            self._testbed.detection.start(self._kinds)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
@@ -47,15 +70,16 @@ class Guard:
             self.enforce({"": self.shortfalls()})
 
     def shortfalls(self) -> list[list[str]]:
-        """For each requirement, the lines that explain why it is not met; none if it is."""
-        testbed = self._testbed
-        return [
-            self._shortfall(requirement, testbed.evidence())
-            and self._shortfall(requirement, host_evidence(testbed))
-            for requirement in self._requirements
-        ]
+        """For each check, the lines that explain why it fails; none if it does not."""
+        found = []
+        for check in self._checks:
+            lines = self._shortfall(check, self._testbed.evidence())
+            if lines and not check.is_the_runs_device:
+                lines = self._shortfall(check, host_evidence(self._testbed))
+            found.append(lines)
+        return found
 
-    def _shortfall(self, requirement: Requirement, evidence: Evidence) -> list[str]:
+    def _shortfall(self, check: Check, evidence: Evidence) -> list[str]:
         # Devices first, so that a missing module does not draw the blame for a broken driver.
         stages = (
             (evidence.devices_only(), ""),
@@ -64,7 +88,7 @@ class Guard:
         )
         try:
             for stage, cause in stages:
-                verdict = requirement.judge(stage)
+                verdict = check.judge(stage)
                 if verdict.status != "met":
                     return [
                         f"needed: {verdict.need}",
@@ -76,14 +100,16 @@ class Guard:
         return []
 
     def unmet_lines(self, by_worker: Mapping[str, Sequence[list[str]]]) -> list[str]:
-        """Explains each requirement that no worker meets."""
+        """Explains each check that fails."""
         lines = []
-        for place, requirement in enumerate(self._requirements):
-            if all(shortfalls[place] for shortfalls in by_worker.values()):
-                lines.append(f"{self._source} is not met: {requirement}")
+        for place, check in enumerate(self._checks):
+            fails = any if check.is_the_runs_device else all
+            if fails(shortfalls[place] for shortfalls in by_worker.values()):
+                lines.append(f"{check.source} is not met: {check.text}")
                 alike: dict[tuple[str, ...], list[str]] = {}
                 for worker, shortfalls in by_worker.items():
-                    alike.setdefault(tuple(shortfalls[place]), []).append(worker)
+                    if shortfalls[place]:
+                        alike.setdefault(tuple(shortfalls[place]), []).append(worker)
                 for shortfall, workers in alike.items():
                     lines += [f" on {', '.join(workers)}:"] if any(workers) else []
                     lines += [f"  {line}" for line in shortfall]
@@ -96,7 +122,9 @@ class Guard:
                 terminal.write_line("")
                 for line in lines:
                     terminal.write_line(plain(line), red=True)
-            pytest.exit(f"{self._source} is not met; no test was run", pytest.ExitCode.TESTS_FAILED)
+            pytest.exit(
+                f"{lines[0].partition(': ')[0]}; no test was run", pytest.ExitCode.TESTS_FAILED
+            )
 
 
 def _device_cause(verdict: Verdict) -> str:

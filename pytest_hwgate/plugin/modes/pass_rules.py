@@ -14,7 +14,7 @@ from ...errors import GateError, InputError
 from ...reports.record import VERSION, Question, Record, Result, SharedQuestion, Test
 from ...requirements.verdict import Evidence
 from ...testbed import Testbed
-from ..gating.needs import Needs
+from ..gating.needs import Decision, Needs
 from ..gating.notes import SharedQuery
 from ..recording.details import UNGATED, device_types, received_model
 from ..session import Gates
@@ -44,9 +44,11 @@ class PassRules:
             for question, (query, *_) in asked_here.items()
             if not (query.required and query.is_met)
         ]
-        self._functions = functions
+        self._functions, self._backend = functions, testbed.describe_run_device()[0]
         self._any_is_a_prerequisite = _marks_every_test_as_a_dependency(config)
-        self._decide = cache(lambda needs: needs.decide(self._evidence))
+        self._decide = cache(
+            lambda needs: Decision("run") if needs is UNGATED else needs.decide(self._evidence)
+        )
         self._of_result, self._of_cases = cache(self._result_doubt), cache(self._cases_doubt)
         self._by_file = cache(self._shared_doubts)
 
@@ -74,13 +76,15 @@ class PassRules:
             return "its gates cannot be judged here"
         if not needs.cases and not self._has_the_same_accelerators(witness, there.machine):
             return "that machine has other kinds of accelerator"
+        if not needs.cases and self._backend != witness.machines[there.machine].backend:
+            return "the run's device is another backend there"
         if device_types(decision.verdict) != there.devices:
             return "its device here is of another kind or type"
         if received_model(needs, decision.verdict) != there.model:
             return "it receives a Target of another model"
-        own = self._evidence.on_device_of(decision.verdict)
+        own, whole = (needs.for_questions(self._evidence, one) for one in (decision.verdict, None))
         for question in sorted(there.questions):
-            if how := self._difference(question, own if question.on_device else self._evidence):
+            if how := self._difference(question, own if question.on_device else whole):
                 return f"it depends on {question.text}, which {how}"
         return ""
 

@@ -149,7 +149,9 @@ class CollectedTests:
         has_failed = any(report.failed for _, report in self._collection.uncollected)
         collected = self._config.getoption("continue_on_collection_errors") or not has_failed
         tests = {test.id: test for test in self._tests(items)}
-        machine = RecordedMachine(self._testbed.machine.runtimes())
+        machine = RecordedMachine(
+            self._testbed.machine.runtimes(), (), *self._testbed.describe_run_device()
+        )
         return Record([machine], list(tests.values()), collected, shared=questions.so_far())
 
     def for_the_controller(

@@ -103,13 +103,12 @@ class Recorder:
 
     def _add(self, worker: str | None, collection: Record) -> None:
         self._collections.append(collection.collected)
-        runtimes = collection.machines[0].runtimes
-        known = [machine.runtimes for machine in self._machines]
-        if runtimes not in known:
-            self._machines.append(RecordedMachine(runtimes))
-        number = self._machine_of_worker[worker] = [*known, runtimes].index(runtimes)
+        machine, known = collection.machines[0], [m._replace(workers=()) for m in self._machines]
+        if machine not in known:
+            self._machines.append(machine)
+        number = self._machine_of_worker[worker] = [*known, machine].index(machine)
         workers = (*self._machines[number].workers, *filter(None, [worker]))
-        self._machines[number] = RecordedMachine(runtimes, tuple(sorted(workers)))
+        self._machines[number] = machine._replace(workers=tuple(sorted(workers)))
         self._shared |= dict.fromkeys(collection.shared)
         for test in collection.tests:
             earlier = self._get(test.id)

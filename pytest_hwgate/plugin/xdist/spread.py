@@ -22,6 +22,7 @@ from ...probes.detector import variables_of
 from ...registry import Registry
 from ...requirements.device_cases import DeviceCase
 from ...requirements.logic import Requirement
+from ...requirements.run_device import judge_without_a_case
 from ...requirements.verdict import Evidence, Verdict
 from ...settings import SPREAD_VARIABLE, Given, Settings
 from ...testbed import Testbed
@@ -136,7 +137,9 @@ def refuse_skip_that_another_card_would_spare(
             rotated = found[kind]._replace(devices=devices[place:] + devices[:place])
             machine = replace(host.machine, found=ChainMap({kind: rotated}, found))
             evidence = host._replace(machine=machine)
-            other = requirement.judge(evidence.on(first, first) if own else evidence)
+            other = judge_without_a_case(
+                requirement, evidence.on(first, first) if own else evidence
+            )
             if other.status == "met" and not other.assumed:
                 raise GateError(
                     f"{verdict.reason()}. This host has what it needs, but --hw-spread cannot see "
@@ -191,8 +194,8 @@ def _ask_other_plugins(config: pytest.Config) -> int | None:
 
 def usable_kinds(testbed: Testbed) -> list[str]:
     machine = testbed.machine
-    listed = machine.targets.kinds - machine.build_lacks.keys()
-    return [kind for kind in testbed.kinds if kind in listed]
+    listed = (kind for kind in testbed.kinds if kind in machine.targets.kinds)
+    return [kind for kind in listed if not machine.build.lacks(kind)]
 
 
 def maskable(devices: Sequence[Target]) -> list[Target]:

@@ -1,22 +1,24 @@
-"""A framework's build, and how to read a package's files without running them."""
+"""Reads a framework's build from its files, without running them."""
 
 from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 
-class Build(NamedTuple):
-    """An installed framework, and the kinds of device that it can and cannot use."""
+class BuildFiles(NamedTuple):
+    """What an installed framework's files say of the kinds of device that it can use."""
 
     label: str
     # By kind, the version of the toolkit that it was built for, where its files say.
-    toolkits: Mapping[str, str]
+    toolkits: Mapping[str, str] = {}
     # By kind, why it cannot use that kind. A kind that is in doubt is not here.
-    lacks: Mapping[str, str]
+    lacks: Mapping[str, str] = {}
+    also_drives: Sequence[str] = ()  # The kinds that its plugins add, or may add.
+    default_kinds: Sequence[str] | None = None  # Those that it is told to try, in order.
 
 
 def version_constants(folders: list[str]) -> dict[str, object]:

@@ -1,0 +1,72 @@
+"""The run's device: the one on which a suite puts every test that takes no device parameter."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..errors import GateError
+from ..hardware.kind import HOST
+from ..hardware.machine import Machine
+from ..hardware.target_list import TargetSpec
+from .device_cases import judge_target
+from .logic import NO_REQUIREMENT, Requirement
+from .verdict import Evidence, Verdict
+
+AUTO = "auto"
+
+
+class RunDevice(NamedTuple):
+    """The setting. Each machine resolves it for itself."""
+
+    named: TargetSpec | None = None  # None for `auto`.
+
+    def spec_on(self, machine: Machine) -> TargetSpec:
+        return self.named or _automatic(machine)
+
+    def judge(self, requirement: Requirement, evidence: Evidence) -> Verdict:
+        """As in a case of that device, whether the target list names its kind or not."""
+        machine = evidence.machine
+        spec = self.spec_on(machine)
+        if spec.kind not in machine.targets.kinds:
+            targets = machine.targets._replace(kinds=(*machine.targets.kinds, spec.kind))
+            machine = replace(machine, targets=targets)
+        evidence = evidence._replace(machine=machine, is_whole_run=True)
+        return judge_target(spec, requirement, evidence, gates_pick_device=False, is_listed=True)
+
+    def find(self, evidence: Evidence) -> Verdict:
+        return self.judge(NO_REQUIREMENT, evidence)
+
+
+def judge_without_a_case(requirement: Requirement, evidence: Evidence) -> Verdict:
+    """On the run's device if there is one, and else on the machine. In a case, on its device."""
+    if evidence.run_device is None or evidence.kind:
+        return requirement.judge(evidence)
+    return evidence.run_device(requirement, evidence)
+
+
+def _automatic(machine: Machine) -> TargetSpec:
+    """What the framework would pick. A broken accelerator is picked, so that the run stops."""
+    build, kinds = machine.build, machine.kinds
+    order = build.default_kinds()
+    if order is None:
+        # PyTorch prefers an extension's device to its own.
+        ranked = sorted(kinds.values(), key=lambda kind: not kind.is_rare)
+        order = [*(kind.name for kind in ranked if kind.accelerator and build.drives(kind)), HOST]
+    for kind in order:
+        runtime = machine.runtime_even_if_unlisted(kind)
+        if runtime.state == "broken" or (runtime.devices and runtime.devices[0].type != "virtual"):
+            break
+    backends = (one.name for one in kinds.backends.values() if one.kind == kind)
+    return TargetSpec(kind, backend=next((b for b in backends if not build.lacks(kind, b)), ""))
+
+
+def framework_name_of(spec: TargetSpec, verdict: Verdict, framework: str | None) -> str:
+    """What the framework calls the device that `RunDevice.find` found."""
+    if verdict.target is None:
+        raise GateError(f"there is no default device: it {verdict.reason()}")
+    target = verdict.target
+    usual = f"{spec.backend}:{{index}}" if spec.backend else target.kind
+    spelling = target.definition.frameworks.get(framework or "", usual)
+    name = spelling.format_map(target.attrs)
+    return name if spec.device_index is not None or target.index else name.partition(":")[0]
