@@ -7,6 +7,7 @@ import linecache
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from types import FrameType
 from typing import Any, Protocol, TypeVar
@@ -22,7 +23,7 @@ from .kinds.torch_extension import entry_points as extension_entry_points
 from .requirements.logic import Requirement, as_requirement
 from .requirements.vocabulary import atoms_by_name
 from .settings import Settings, look_up
-from .testbed import Testbed, detect_machine
+from .testbed import Testbed, real_testbed
 from .text import required_text
 
 T = TypeVar("T")
@@ -86,7 +87,8 @@ def detect() -> Machine:
     if current.sessions:
         return _answerer().read_machine(sys._getframe(1)).machine
     child_log.append(os.environ.get(child_log.VARIABLE), None)
-    return detect_machine(Settings(look_up()))
+    with real_testbed(Settings(look_up())) as testbed:
+        return replace(testbed.machine, found=testbed.machine.runtimes())
 
 
 def default_device() -> str:

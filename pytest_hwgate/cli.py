@@ -20,8 +20,10 @@ from .reports.merged import coverage_report, covered_section
 from .reports.record import Record
 from .reports.record_reader import joined, read_records, record_names
 from .reports.rendering import html, markdown, terminal_text
-from .settings import Settings, look_up
-from .testbed import detect_machine
+from .requirements.runner_check import checks_of
+from .settings import Given, Settings, look_up
+from .testbed import real_testbed
+from .text import plain
 
 _BAD_INPUT = 2  # As argparse's own.
 
@@ -34,8 +36,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     detect.add_argument(
         "--json", action="store_true", help="print a profile, for --hw-as and --hw-fleet"
     )
-    detect.add_argument("--targets", metavar="LIST", help="probe only these kinds")
-    detect.add_argument("--timeout", metavar="SECONDS", help="each driver's deadline (default: 30)")
+    detect.add_argument("--targets", "--hw-targets", metavar="LIST", help="probe only these kinds")
+    detect.add_argument(
+        "--timeout", "--hw-timeout", metavar="SECONDS", help="each driver's deadline (default: 30)"
+    )
+    detect.add_argument(
+        "--require",
+        "--hw-require",
+        action="append",
+        default=[],
+        metavar="REQ",
+        help="exit with 1 unless the machine meets this; may be repeated",
+    )
     detect.set_defaults(run=_detect)
 
     merge = commands.add_parser("merge", help="list the gated tests that ran on no machine")
@@ -91,8 +103,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _detect(options: argparse.Namespace) -> tuple[str, int]:
     given = {"targets": options.targets, "timeout": options.timeout}
-    runtimes = detect_machine(Settings(look_up(given.get, option_prefix="--"))).runtimes()
-    return profile_text(runtimes) if options.json else "\n".join(machine_lines(runtimes)), 0
+    with real_testbed(Settings(look_up(given.get, option_prefix="--"))) as testbed:
+        checks = checks_of(Given(options.require, "--require"), testbed.vocabulary, testbed.machine)
+        runtimes = testbed.machine.runtimes()
+        results = [check.result(testbed.evidence()) for check in checks]
+    remarks: list[str] = []
+    for check, (is_met, lines) in zip(checks, results, strict=True):
+        remarks += map(plain, [check.headline(is_met), *(f"  {line}" for line in lines)])
+    code = int(not all(is_met for is_met, _ in results))
+    if not options.json:
+        return "\n".join([*machine_lines(runtimes), *remarks]), code
+    sys.stderr.writelines(f"{line}\n" for line in remarks)
+    return profile_text(runtimes), code
 
 
 def _merge(options: argparse.Namespace) -> tuple[str, int]:

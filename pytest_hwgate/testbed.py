@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -227,13 +227,13 @@ def _unless_fault(verdict: Verdict, evidence: Evidence) -> Verdict:
     return verdict
 
 
-def detect_machine(settings: Settings) -> Machine:
-    """The real machine, whatever a profile or a framework says, with every probe finished."""
+@contextlib.contextmanager
+def real_testbed(settings: Settings) -> Iterator[Testbed]:
+    """Of the real machine, whatever a profile or a framework says. No probe outlives it."""
     names = settings.given.keys() - {"as", "framework", "device"}
-    kept = {name: settings.given[name] for name in names}
-    testbed = Testbed(Registry(), Settings(kept))
+    testbed = Testbed(Registry(), Settings({name: settings.given[name] for name in names}))
     try:
         testbed.detection.start_all()
-        return replace(testbed.machine, found=testbed.machine.runtimes())
+        yield testbed
     finally:
         testbed.detector.cancel_all_but()

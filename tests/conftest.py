@@ -13,7 +13,10 @@ import drivers
 import pytest
 
 INSTALLED_PLUGINS = ("randomly", "hypothesispytest", "pytest_cov", "timeout", "rerunfailures")
-KERNEL_DEVICE_FILES = ("/sys/class/kfd", "/dev/dxg", "/dev/dri", "/dev/vfio", "/dev/accel0")
+KERNEL_DEVICE_FILES = (
+    *("/sys/class/kfd", "/dev/dxg", "/dev/dri", "/dev/nvidiactl"),
+    *("/dev/vfio", "/dev/accel0"),
+)
 OUTCOME = "PASSED|FAILED|SKIPPED|ERROR|XFAIL|XPASS"
 
 

@@ -94,10 +94,11 @@ class InstalledBuild(AnyBuild):
         return files is not None and kind in files.toolkits
 
     def problem_with(self, device: Target) -> str | None:
-        files, check = self.files(), device.definition.toolkit_problem
-        toolkit = files.toolkits.get(device.kind) if files else None
-        problem = check(toolkit, device.attrs) if toolkit and check else None
-        return problem and f"{self.name} {problem}"
+        files, check = self.files(), device.definition.build_problem
+        if not (files and check and device.kind in files.toolkits):
+            return None
+        problem = check(files.toolkits[device.kind], files.archs, device.attrs)
+        return problem and f"{files.label} {problem}"
 
     def default_kinds(self) -> Sequence[str] | None:
         files = self.files()

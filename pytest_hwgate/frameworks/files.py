@@ -19,6 +19,7 @@ class BuildFiles(NamedTuple):
     lacks: Mapping[str, str] = {}
     also_drives: Sequence[str] = ()  # The kinds that its plugins add, or may add.
     default_kinds: Sequence[str] | None = None  # Those that it is told to try, in order.
+    archs: Sequence[str] = ()  # What its kernels were compiled for, where its files say.
 
 
 def version_constants(folders: list[str]) -> dict[str, object]:

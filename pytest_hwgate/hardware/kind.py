@@ -134,14 +134,15 @@ class Kind(NamedTuple):
     is_rare: bool = False  # Where it is absent, reports and profiles do not mention it.
     # What each framework that drives it calls a device, such as {"torch": "cuda:{index}"}.
     frameworks: Mapping[str, str] = _EMPTY
-    # Why a device cannot run a framework that was built for this toolkit version, if it cannot.
-    toolkit_problem: Callable[[str, Attrs], str | None] | None = None
+    # Why a device cannot run a framework that was built for this toolkit version and for these
+    # architectures, if it cannot.
+    build_problem: Callable[[str, Sequence[str], Attrs], str | None] | None = None
     archs: Archs = Archs()
     features: tuple[str, ...] | None = None  # Names or globs that a gate may ask for; None for any.
     feature_name: Callable[[str], str] = _plain_feature_name
     # These two apply today's tables, also to a device from an old profile.
     derived_attrs: Callable[[Attrs], Attrs] = _no_attrs
-    known_features: Callable[[Attrs], Mapping[str, bool]] = _no_attrs
+    known_features: Callable[[Attrs], Mapping[str, bool | None]] = _no_attrs
     # What --hw-spread sets for one worker. See `rotate_masks`.
     spread: Callable[[Sequence[Mask], int, Mapping[str, str]], dict[str, str]] | None = None
     profiles: Mapping[str, Profile] = _EMPTY

@@ -24,6 +24,7 @@ class Runtime(NamedTuple):
     devices: tuple[Target, ...] = ()
     detail: str = ""
     is_users_fault: bool = False  # The project's own check raised, which no setting makes a skip.
+    lost: int = 0  # How many more devices it should have. `detail` names them.
 
     @classmethod
     def from_data(cls, kind: str, data: Any, kinds: Kinds) -> Runtime:
@@ -41,6 +42,10 @@ class Runtime(NamedTuple):
         devices = []
         for index, attrs in enumerate(map(dict, listed)):
             identity, mask = attrs.pop("identity", None), attrs.pop("mask", None)
+            if not isinstance(identity, str | None):
+                raise InputError(f"a {kind} device's identity must be text, not {identity!r}")
+            if mask and not (isinstance(mask, list | tuple) and [*map(type, mask)] == [str, str]):
+                raise InputError(f"a {kind} device's mask must be two texts, not {mask!r}")
             device = Target.from_attrs(definition, index, check_attrs(definition, attrs, schema))
             devices.append(replace(device, identity=identity, mask=mask and tuple(mask)))
         return cls(kind, state, tuple(devices), str(data.get("detail") or ""))
@@ -54,6 +59,15 @@ class Runtime(NamedTuple):
         devices = sorted(Counter(device.describe() for device in self.devices).items())
         names = [name if count == 1 else f"{count} x {name}" for name, count in devices]
         return ", ".join(names) or self.state
+
+    def with_detail(self, more: str) -> Runtime:
+        return self._replace(detail="; ".join(filter(None, [self.detail, more])))
+
+    def fault(self) -> str | None:
+        """In brief, what a run's summary must say of it."""
+        if self.lost:
+            return f"{self.kind} has lost {counted(self.lost, 'device')}"
+        return f"{self.kind} is broken" if self.state == "broken" else None
 
     def describe_count(self) -> str:
         count = f"{self.kind} has {counted(len(self.devices), 'device')}"

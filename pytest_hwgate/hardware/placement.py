@@ -23,6 +23,8 @@ class Placement(NamedTuple):
     unlike: bool = False  # The workers see different models first, or different numbers of them.
     problem: str | None = None
     originals: Mapping[str, str | None] = {}  # What the variables were before.
+    # For each kind, its runtime's `detail` and `lost` under the user's own masks.
+    remarks: Mapping[str, tuple[str, int]] = {}
 
     @classmethod
     def of(cls, environ: Mapping[str, str]) -> Placement:
@@ -54,5 +56,7 @@ def with_listed_indices(runtime: Runtime, environ: Mapping[str, str]) -> Runtime
         index = listed.get(identifiers(device)[which], len(order) + device.index)
         devices.append(replace(device, index_shift=index - device.index))
     hidden = len(order) - len(devices)
-    detail = f"--hw-spread hides {counted(hidden, 'other')} from this worker" if hidden > 0 else ""
-    return runtime._replace(devices=tuple(devices), detail=detail)
+    detail, lost = placement.remarks[runtime.kind]
+    return runtime._replace(devices=tuple(devices), detail=detail, lost=lost).with_detail(
+        f"--hw-spread hides {counted(hidden, 'other')} from this worker" if hidden > 0 else ""
+    )

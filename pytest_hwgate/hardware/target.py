@@ -111,8 +111,8 @@ class Target:
         """Whether the device has the feature under any spelling; None if it does not say."""
         spell = self.definition.feature_name
         name, attrs = spell(feature), self.attrs
-        if (known := self.definition.known_features(attrs).get(name)) is not None:
-            return known
+        if name in (known := self.definition.known_features(attrs)):
+            return known[name]
         if self.features is None or not self.definition.may_report(name):
             return None
         if name in map(spell, self.features):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..hardware.kind import SCALAR_TYPES, Attrs, Kind, Mask, Profile, limits, rotate_masks
-from .cuda_archs import FEATURES, Arch, CudaArchs, features_of
+from .cuda_archs import FEATURES, Arch, CudaArchs, features_in_doubt, features_of, has_kernels_for
 from .rocm import twin_masks
 
 MASKS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_MPS_")
@@ -45,13 +45,14 @@ def _derived_attrs(device: Attrs) -> Attrs:
     return {"arch": str(Arch(version, "")), "features": features_of(version)} if version else {}
 
 
-def _known_features(device: Attrs) -> dict[str, bool]:
+def _known_features(device: Attrs) -> dict[str, bool | None]:
     """The language always has the scalar types, bar half precision before 5.3."""
-    has_half = (device.get("compute_version") or (5, 3)) >= (5, 3)
-    return {**dict.fromkeys(SCALAR_TYPES, True), "float16": has_half}
+    version = device.get("compute_version") or (5, 3)
+    in_doubt = dict.fromkeys(features_in_doubt(version))
+    return {**dict.fromkeys(SCALAR_TYPES, True), "float16": version >= (5, 3), **in_doubt}
 
 
-def _toolkit_problem(toolkit: str, device: Attrs) -> str | None:
+def _build_problem(toolkit: str, codes: Sequence[str], device: Attrs) -> str | None:
     """A driver runs any toolkit of its own major version, and none of a later one."""
     newest = device.get("version") or ""
     built, supported = (version.partition(".")[0] for version in (toolkit, newest))
@@ -59,6 +60,12 @@ def _toolkit_problem(toolkit: str, device: Attrs) -> str | None:
         return (
             f"is built for CUDA {toolkit}, but the driver supports CUDA {newest} at most; "
             f"upgrade the driver, or install a build for CUDA {supported}"
+        )
+    version = device.get("compute_version")
+    if codes and version and not any(has_kernels_for(version, code) for code in codes):
+        return (
+            f"is built for CUDA {toolkit} with kernels for {', '.join(codes)}, and none of them "
+            f"runs on {device['name']} ({device['arch']}); install a build that has this card"
         )
     return None
 
@@ -84,7 +91,7 @@ KIND = Kind(
     accelerator=True,
     default_gpu=True,
     frameworks={"torch": "cuda:{index}", "jax": "cuda"},
-    toolkit_problem=_toolkit_problem,
+    build_problem=_build_problem,
     archs=CudaArchs(),
     features=tuple(FEATURES),
     derived_attrs=_derived_attrs,

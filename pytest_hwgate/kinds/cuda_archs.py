@@ -33,6 +33,7 @@ FEATURES = {
     "tcgen05_int8": ("sm_100a", "sm_110a"),
     "fp4": ("sm_100",),
 }
+_NEWEST_MINORS = {9: 0, 10: 3, 11: 0, 12: 1}  # By major version, as far as that table was checked.
 
 
 class Arch(NamedTuple):
@@ -71,6 +72,29 @@ def features_of(device: ComputeVersion) -> frozenset[str]:
         for feature, archs in FEATURES.items()
         if any(Arch.parse(arch).runs_on(device) for arch in archs)
     )
+
+
+def features_in_doubt(device: ComputeVersion) -> list[str]:
+    """Those that only some architectures have, where the device is newer than the table."""
+    major, minor = _RENUMBERED.get(device, device)
+    is_new_family = major > max(_NEWEST_MINORS)
+    if not is_new_family and minor <= _NEWEST_MINORS.get(major, 9):
+        return []
+    return [
+        feature
+        for feature in FEATURES.keys() - features_of(device)
+        if is_new_family or any(Arch.parse(arch).version[0] == major for arch in FEATURES[feature])
+    ]
+
+
+def has_kernels_for(device: ComputeVersion, code: str) -> bool:
+    """`code` is as in nvcc's -gencode: sm_90 for machine code, and compute_90 for PTX."""
+    try:
+        arch = Arch.parse(code.replace("compute", "sm"))
+    except InputError:  # A form that is newer than we are proves nothing.
+        return True
+    # Machine code serves the later cards of its own major version, as a family's does.
+    return arch._replace(suffix=arch.suffix or "f" * code.startswith("sm")).runs_on(device)
 
 
 class CudaArchs(Archs):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import platform
 
-from ..hardware.kind import Attrs, Kind, NoArchGates, Profile, limits
+from ..hardware.kind import SCALAR_TYPES, Attrs, Kind, NoArchGates, Profile, limits
 
 _M2_MAX = {
     "name": "Apple M2 Max",
@@ -19,10 +19,12 @@ _M2_MAX = {
 
 
 def _known_features(device: Attrs) -> dict[str, bool]:
-    """bf16 came with the families apple6 and metal3, by ggml's Metal back end."""
+    """bf16 came with the families apple6 and metal3, by ggml's Metal back end. The
+    language has no double."""
     families = {device.get("arch"), *(device.get("features") or ())} - {None}
     newer = {"metal3", *(f"apple{number}" for number in range(6, 100))}
-    return {"bf16": not newer.isdisjoint(families)} if families else {}
+    scalars = {**dict.fromkeys(SCALAR_TYPES, True), "float64": False}
+    return {**scalars, "bf16": not newer.isdisjoint(families)} if families else scalars
 
 
 def _absence() -> str | None:

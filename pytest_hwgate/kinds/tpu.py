@@ -19,7 +19,10 @@ _CHIPS = {
     "v5p": (95, False),
     "v6e": (32, True),
     "7x": (192, True),
+    "8i": (288, True),
+    "8t": (216, True),
 }
+_NEWEST = 8
 _COMPARISONS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq}
 
 
@@ -44,24 +47,31 @@ class TpuGenerations(NamedArchs):
 
     def matches(self, device: Attrs, patterns: Sequence[str]) -> bool | None:
         names = [pattern for pattern in patterns if pattern[0] not in "<>="]
-        if any(_is_within(device.get("arch"), one) for one in patterns if one not in names):
-            return True
-        return super().matches(device, names) if names else False
+        answers = [_is_within(device.get("arch"), one) for one in patterns if one not in names]
+        answers += [super().matches(device, names)] if names else []
+        return max(answers, key=(False, None, True).index)
 
 
 def _comparison(text: str) -> re.Match[str] | None:
     return re.fullmatch(r"([<>]=?|==)v?(\d{1,2})([a-z]?)", text)
 
 
-def _is_within(arch: str | None, comparisons: str) -> bool:
-    """A generation that we cannot name is newer than all that we can."""
+def _is_within(arch: str | None, comparisons: str) -> bool | None:
     own = _comparison(f"=={arch}")
+    answers = []
     for wanted in filter(None, map(_comparison, comparisons.split(","))):
         # Of two chips of one generation, only v5p is the later.
         ranks = [(int(one[2]), one[3] == "p" and bool(wanted[3])) for one in (own, wanted) if one]
-        if not (_COMPARISONS[wanted[1]](*ranks) if own else ">" in wanted[1]):
-            return False
-    return True
+        answers.append(_COMPARISONS[wanted[1]](*ranks) if own else _unnamed_chip_is(wanted))
+    return min(answers, key=(False, None, True).index)
+
+
+def _unnamed_chip_is(wanted: re.Match[str]) -> bool | None:
+    """A chip that we cannot name is at least as new as all that we can."""
+    if ">" in wanted[1]:
+        return True
+    newest_admitted = int(wanted[2]) - (wanted[1] == "<")
+    return None if newest_admitted >= _NEWEST else False
 
 
 def _derived_attrs(device: Attrs) -> Attrs:
@@ -105,5 +115,5 @@ KIND = Kind(
     derived_attrs=_derived_attrs,
     known_features=_known_features,
     spread=_spread,
-    profiles={f"tpu-{arch}": Profile({"arch": arch}) for arch in ("v4", "v5e", "v5p", "v6e", "7x")},
+    profiles={f"tpu-{arch}": Profile({"arch": arch}) for arch in [*_CHIPS][2:]},
 )

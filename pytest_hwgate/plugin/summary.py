@@ -19,7 +19,7 @@ class Summary:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.simulated: str | None = None
-        self.broken: set[str] = set()
+        self.faults: set[str] = set()
         self.deselected: set[str] = set()  # By --hw-deselect.
         self.left_out: dict[str, str] = {}  # By --hw-covered-by: the record that each passed in.
         self.devices: dict[str, str] = {}  # For --junitxml: by kind, what the workers found.
@@ -46,7 +46,7 @@ class Summary:
         )
         fates = ", ".join(f"{counted(count, noun)} {fate}" for count, noun, fate in counts if count)
         parts = [f"{fates} by gates"] if fates else []
-        parts += [f"{kind} is broken" for kind in sorted(self.broken)]
+        parts += sorted(self.faults)
         lines = [*dict.fromkeys(self.notices), *self.header()]
         if parts and "fleet" not in self._settings.given:
             pointer = "" if self._settings.flag("report") else " (--hw-report says why)"

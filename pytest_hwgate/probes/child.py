@@ -55,12 +55,15 @@ def load_function(reference: str) -> Any:
 
 
 def _answers(request: dict[str, Any]) -> Iterator[str]:
-    from pytest_hwgate.probes import Unavailable
+    from pytest_hwgate.probes import Clue, Incomplete, Unavailable
 
     def encode(value: object) -> str:
         if isinstance(value, Unavailable):
             return json.dumps({"state": value.state, "detail": str(value)})
-        return json.dumps({"value": value}, default=sorted)
+        if isinstance(value, Clue):
+            return json.dumps({"clue": value})
+        lost = {"lost": value.lost} if isinstance(value, Incomplete) else {}
+        return json.dumps({"value": value, **lost}, default=sorted)
 
     try:
         result = load_function(request["probe"])(*request["args"])

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ctypes
 import sys
 
-from . import Broken, Hidden, nvml
-from .native import asks_for_no_gpu, first_entry, hidden_by, load_library, masks
+from . import Absent, Broken, Hidden, Incomplete, Unavailable, nvml
+from .native import asks_for_no_gpu, first_entry, hidden_by, load_driver, masks, open_error
 from .nvml import MASK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Any
 
     from .native import Device
 
@@ -37,16 +38,16 @@ _OPT_IN_SHARED_MEMORY = 97
 free_memory = nvml.free_memory
 
 
-def probe() -> Iterator[list[Device] | Hidden]:
-    driver = load_library(_LIBRARY)
+def probe() -> Iterator[list[Any] | Hidden]:
+    driver = load_driver(_LIBRARY)
     if driver is None:
         hint = "in a container, add 'compute' to NVIDIA_DRIVER_CAPABILITIES"
-        raise nvml.explain_no_device(f"{_LIBRARY} is not installed", hint, masked=False)
+        raise _explain_no_driver(f"{_LIBRARY} is not installed", hint)
     code = driver.cuInit(0)
     if code == _STUB_LIBRARY:
         finding = f"{_LIBRARY} is the toolkit's stub, not a driver (cuInit gave 34)"
         hint = "take the toolkit's stubs folder off the library path"
-        raise nvml.explain_no_device(finding, hint, masked=False)
+        raise _explain_no_driver(finding, hint)
     count = 0
     if code != _NO_DEVICE:
         _check("cuInit", code)
@@ -75,7 +76,24 @@ def probe() -> Iterator[list[Device] | Hidden]:
             )
     yield devices  # CUDA works without NVML, so this answer stands if NVML crashes or hangs.
     driver_version = nvml.driver_version()
-    yield [{**device, "driver_version": driver_version} for device in devices]
+    devices = [{**device, "driver_version": driver_version} for device in devices]
+    yield devices
+    if lost := nvml.lost_cards(count):
+        yield Incomplete(devices, lost)
+
+
+def _explain_no_driver(finding: str, hint: str) -> Unavailable:
+    outcome = nvml.explain_no_device(finding, hint, masked=False)
+    if not isinstance(outcome, Absent) or asks_for_no_gpu(first_entry(MASK)):
+        return outcome
+    # A container has the files of the cards that it was given, under their numbers on the host.
+    for path in (f"/dev/nvidia{number}" for number in range(64)):
+        if not open_error(path):
+            return Broken(
+                f"{finding}, yet {path} opens; put the driver's libraries on the library path, "
+                f"or set {MASK}='' in a job that needs no GPU"
+            )
+    return outcome
 
 
 def _describe(driver: ctypes.CDLL, handle: int) -> Device:

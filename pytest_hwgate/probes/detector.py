@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol
@@ -19,6 +20,7 @@ Answer = dict[str, Any]
 # Tells a probe that the target list or the framework's build names its kind.
 _EXPECTED = "HWGATE_PROBE_EXPECTED"
 _LOADER_VARIABLES = (_EXPECTED, "LD_", "DYLD_", *(["PATH"] if os.name == "nt" else []))
+_MASK_NAME = re.compile("_VISIBLE_|_MASK$|_SELECTOR$|_ORDINAL$")
 
 
 class Run(Protocol):
@@ -80,7 +82,7 @@ class Detector:
     def runtime(self, kind: Kind, environ: Mapping[str, str]) -> Runtime:
         key = _key(kind, environ)
         if key not in self._runtimes:
-            runtime = _runtime(kind, self.answer(kind, environ))
+            runtime = _with_masks(_runtime(kind, self.answer(kind, environ)), kind, environ)
             self._runtimes[key] = with_listed_indices(runtime, environ)
         return self._runtimes[key]
 
@@ -169,6 +171,17 @@ def _runtime(kind: Kind, answer: Answer) -> Runtime:
         return Runtime(kind.name, "absent", detail="its probe found no device")
     data = {"state": "available", "devices": answer["value"]} if "value" in answer else answer
     try:
-        return Runtime.from_data(kind.name, data, Kinds({kind.name: kind}))
+        runtime = Runtime.from_data(kind.name, data, Kinds({kind.name: kind}))
     except (InputError, TypeError) as error:
         return Runtime(kind.name, "broken", detail=f"its probe gave a bad answer: {error}")
+    lost = answer.get("lost")
+    return runtime._replace(lost=len(lost), detail="; ".join(lost)) if lost else runtime
+
+
+def _with_masks(runtime: Runtime, kind: Kind, environ: Mapping[str, str]) -> Runtime:
+    """Names the variables that may hide more devices than these."""
+    own = {device.mask[0] for device in runtime.devices if device.mask}
+    related = variables_of(kind, environ) if own and kind.variables else ()
+    names = sorted({*filter(_MASK_NAME.search, related), *own} & environ.keys())
+    masks = " and ".join(f"{name}={environ[name]!r}" for name in names)
+    return runtime.with_detail(masks and f"under {masks}")

@@ -10,9 +10,9 @@ if TYPE_CHECKING:
 
     from .native import Device
 
-# MTLGPUFamily. The Apple range reaches past today's GPUs, and ends on the newest.
+# MTLGPUFamily. The ranges reach past today's GPUs, and end on the newest.
 _APPLE_FAMILIES = {f"apple{number}": 1000 + number for number in range(1, 21)}
-_OTHER_FAMILIES = {"mac2": 2002, "metal3": 5001, "metal4": 5002}
+_OTHER_FAMILIES = {"mac2": 2002, **{f"metal{number}": 4998 + number for number in range(3, 10)}}
 
 
 def probe() -> list[Device]:

@@ -28,6 +28,7 @@ _PCI_VENDORS = {
 }
 _SOFTWARE = re.compile("llvmpipe|softpipe|swiftshader|oclgrind|basic render", re.I)
 _VIRTUAL = re.compile("paravirtual|virtio|virgl|svga3d", re.I)
+_NOT_THERE = re.compile("no such file|image not found|incompatible architecture|relative path")
 
 
 def load_library(name: str) -> ctypes.CDLL | None:
@@ -44,14 +45,20 @@ def load_first(names: list[str]) -> ctypes.CDLL | None:
     return next(filter(None, map(load_library, names)), None)
 
 
+def load_driver(name: str) -> ctypes.CDLL | None:
+    """NixOS keeps drivers off the library path, and packages reach them by their own RUNPATH."""
+    return load_first([name, *[f"/run/opengl-driver/lib/{name}"] * (sys.platform == "linux")])
+
+
 def _is_not_installed(name: str, error: str) -> bool:
     """An empty file counts: container runtimes leave those in images, where they mounted one."""
     if sys.platform == "win32":  # Its error is the same for a missing dependency.
         path = os.path.join(os.environ.get("SYSTEMROOT", ""), "System32", name)
         return not (os.path.exists(path) and os.path.getsize(path))
     culprit, _, cause = error.removeprefix("Error loading shared library ").partition(": ")
-    if culprit.startswith("dlopen("):  # dyld
-        return "no such file" in cause and "Library not loaded" not in cause
+    if culprit.startswith("dlopen("):  # dyld says why it passed over each place that it tried.
+        reasons = re.findall(r"' \(([^()']*)", cause) or [cause]
+        return "Library not loaded" not in cause and all(map(_NOT_THERE.search, reasons))
     if os.path.basename(culprit) != os.path.basename(name):  # glibc and musl name a dependency.
         return False
     if cause == "file too short":

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import errno
+import itertools
+import os
 import sys
 
 from . import Absent, Broken, Unavailable
-from .native import asks_for_no_gpu, first_entry, hidden_by, load_library, open_error
+from .native import asks_for_no_gpu, first_entry, hidden_by, load_driver, open_error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +18,14 @@ if TYPE_CHECKING:
 MASK = "CUDA_VISIBLE_DEVICES"
 _NOT_SUPPORTED, _NOT_FOUND, _LIBRARY_NOT_FOUND = 3, 6, 12
 _NO_GPU = (9, 28)  # The kernel module is not loaded; it is, and has no GPU.
+# Why NVML gives no handle for a GPU that it counts. A cgroup's refusal is another code.
+_LOSSES = {
+    8: "has too little power",
+    11: "has an interrupt fault",
+    15: "has fallen off the bus",
+    16: "needs a reset",
+    999: "does not answer",
+}
 _HINTS = {
     15: "a GPU has fallen off the bus",
     18: "the kernel module and the driver library differ; reboot after a driver upgrade",
@@ -26,7 +36,7 @@ _HINTS = {
 def _start() -> Any:
     """pynvml, or None if NVML is not installed. Raises Absent if NVML says there is no GPU."""
     # Most machines have no NVML, and importing pynvml would double their probe's time.
-    if sys.platform == "linux" and load_library("libnvidia-ml.so.1") is None:
+    if sys.platform == "linux" and load_driver("libnvidia-ml.so.1") is None:
         return None
     import pynvml
 
@@ -67,10 +77,8 @@ def explain_no_device(finding: str, hint: str, *, masked: bool) -> Unavailable:
 
 
 def _may_name_a_gpu(pynvml: Any, entry: str, count: int) -> bool:
-    if entry.isdecimal():
-        return int(entry) < count
     if not entry.upper().startswith("GPU-"):
-        return entry.upper().startswith("MIG-")
+        return _may_be_a_card(entry, count)
     try:
         return any(uuid.upper().startswith(entry.upper()) for uuid, _ in _handles(pynvml))
     except pynvml.NVMLError:
@@ -100,6 +108,30 @@ def _optional(pynvml: Any, function: str, *args: Any) -> Any:
         if error.value in (_NOT_SUPPORTED, _NOT_FOUND):
             return None
         raise
+
+
+def lost_cards(listed: int) -> list[str]:
+    """What became of the cards that should be visible beyond the `listed` ones that work."""
+    try:
+        pynvml = _start()
+        total = pynvml.nvmlDeviceGetCount()
+    except Exception:  # CUDA works without it.
+        return []
+    entries = os.environ[MASK].split(",") if MASK in os.environ else map(str, range(total))
+    named = itertools.takewhile(lambda entry: _may_be_a_card(entry, total), map(str.strip, entries))
+    missing = min(total, len({*named})) - listed
+    losses = []
+    for index in range(total if missing > 0 else 0):
+        try:
+            pynvml.nvmlDeviceGetHandleByIndex(index)
+        except pynvml.NVMLError as error:
+            if error.value in _LOSSES:
+                losses.append(f"nvidia-smi's GPU {index} {_LOSSES[error.value]}")
+    return losses[:missing]
+
+
+def _may_be_a_card(entry: str, count: int) -> bool:
+    return int(entry) < count if entry.isdecimal() else entry.upper().startswith(("GPU-", "MIG-"))
 
 
 def driver_version() -> str | None:

@@ -7,7 +7,7 @@ import re
 import struct
 import sys
 
-from . import Absent, Broken, nvml
+from . import Absent, Broken, Clue, nvml
 from .native import (
     device_type,
     fetch_all,
@@ -18,15 +18,26 @@ from .native import (
     vendor_name,
     with_variables,
 )
-from .opencl_drivers import installed_drivers, load_loader
+from .opencl_drivers import installed_drivers, load_loader, named_drivers, preloaded_implementation
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
-    from .native import Device, unopenable_gpu
+    from .native import Device
 
 _NO_PLATFORM, _NO_DEVICE = -1001, -1
+_ERRORS = {
+    -2: "DEVICE_NOT_AVAILABLE",
+    -5: "OUT_OF_RESOURCES",
+    -6: "OUT_OF_HOST_MEMORY",
+    -30: "INVALID_VALUE",
+    -31: "INVALID_DEVICE_TYPE",
+    -32: "INVALID_PLATFORM",
+    -33: "INVALID_DEVICE",
+    -59: "INVALID_OPERATION",
+}
 _CPU, _GPU, _ALL = 2, 4, 0xFFFF_FFFF
 _PLATFORM_NAME = 0x0902
 _TYPE, _VENDOR_ID, _AVAILABLE, _HOST_UNIFIED_MEMORY = 0x1000, 0x1001, 0x1027, 0x1035
@@ -45,8 +56,15 @@ _WARP_SIZE_QUERIES = {
 }
 
 
-def probe() -> list[Device]:
-    loader = load_loader()
+def probe() -> Iterator[Clue | list[Device]]:
+    if names := named_drivers():
+        yield Clue(f"the OpenCL drivers installed are {', '.join(names)}")
+    yield gpus_first(_find_devices())
+
+
+def _find_devices() -> list[Device]:
+    preloaded = preloaded_implementation()
+    loader = preloaded or load_loader()
     if loader is None:
         if installed_drivers():
             raise Broken("there is an OpenCL driver, but no loader; `pip install pyopencl` has one")
@@ -61,6 +79,8 @@ def probe() -> list[Device]:
             {**_describe(loader, handle), **place, "device_index": device_index}
             for device_index, handle in enumerate(handles)
         ]
+    if preloaded and devices:  # The installed drivers are out of the tests' reach.
+        return devices
     drivers = installed_drivers()
     # Without a working kernel driver, NVIDIA's lists no platform and reports no error.
     if "nvidia-opencl" in " ".join(drivers) and all(d["vendor"] != "nvidia" for d in devices):
@@ -74,7 +94,7 @@ def probe() -> list[Device]:
     if not devices:
         finding = "no platform has a device" if platforms else "no platform is installed"
         raise Absent(with_variables(finding, "OCL_ICD_VENDORS", nvml.MASK, "ROCR_VISIBLE_DEVICES"))
-    return gpus_first(devices)
+    return devices
 
 
 def _describe(loader: ctypes.CDLL, device: ctypes.c_void_p) -> Device:
@@ -147,4 +167,5 @@ def _info(function: Any, handle: ctypes.c_void_p, query: int) -> bytes:
 
 def _check(function: Any, code: int) -> None:
     if code:
-        raise Broken(f"{function.__name__} failed with code {code}; see what clinfo says")
+        error = _ERRORS.get(code, f"code {code}")
+        raise Broken(f"{function.__name__} failed with {error}; see what clinfo says")

@@ -18,6 +18,12 @@ _SYSTEM_LOADERS = {
 }
 
 
+def preloaded_implementation() -> ctypes.CDLL | None:
+    """One that a launcher such as `oclgrind` has put in front of every loader."""
+    process = ctypes.CDLL(None) if sys.platform != "win32" else None
+    return process if hasattr(process, "clGetPlatformIDs") else None
+
+
 def load_loader() -> ctypes.CDLL | None:
     """pyopencl's, which a wheel may bring with it, or else the system's.
 
@@ -36,9 +42,12 @@ def load_loader() -> ctypes.CDLL | None:
 
 def installed_drivers() -> list[str]:
     """Their libraries, without those that are gone. Raises for one that does not load."""
+    return list(filter(load_library, named_drivers()))
+
+
+def named_drivers() -> list[str]:
     names = _in_windows_registry() + _named_in_icd_files()
-    names += os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
-    return [name for name in names if name and load_library(name)]
+    return list(filter(None, names + os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)))
 
 
 def _named_in_icd_files() -> list[str]:

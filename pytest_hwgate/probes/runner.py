@@ -88,19 +88,22 @@ class ProbeRun:
     def _read_answer(self, timed_out: bool) -> dict[str, Any]:
         self._channel.seek(0)
         lines = self._channel.readlines()[1:]
-        for line in reversed(lines):
-            if line.startswith(b"{") and line.endswith(b"}\n"):
-                return dict(json.loads(line))
+        whole = [line for line in lines if line.startswith(b"{") and line.endswith(b"}\n")]
+        answer: dict[str, Any] = json.loads(whole[-1]) if whole else {"clue": ""}
+        if "clue" not in answer:
+            return answer
+        clue = answer["clue"] and f"; {answer['clue']}"
         code = self._process.returncode
         if timed_out or any(line.startswith(b"Timeout") for line in lines):
             return _broken(
                 f"its probe timed out after {self._timeout:g} s; the driver may be hung "
-                "(if it is only slow, raise --hw-timeout)"
+                f"(if it is only slow, raise --hw-timeout){clue}"
             )
         self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - 300))
         printed = self._output.read().decode(errors="replace").strip().splitlines()
         last_words = f" after printing {printed[-1]!r}" if printed else ""
-        return _broken(f"its probe {_ending(code)}{last_words}; check the driver's installation")
+        advice = "check the driver's installation"
+        return _broken(f"its probe {_ending(code)}{last_words}; {advice}{clue}")
 
 
 def _broken(detail: str) -> dict[str, Any]:

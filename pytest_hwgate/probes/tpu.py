@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 
 from . import Absent, Broken, pci
 from .native import hidden_by, is_expected, variables_set
@@ -12,34 +13,45 @@ if TYPE_CHECKING:
     from .native import Device
 
 _GOOGLE = 0x1AE0
-_GENERATIONS = {0x27: "v3", 0x5E: "v4", 0x62: "v5p", 0x63: "v5e", 0x6F: "v6e", 0x76: "7x"}
+_GENERATIONS = {
+    0x27: "v3",
+    0x5E: "v4",
+    0x62: "v5p",
+    0x63: "v5e",
+    0x6F: "v6e",
+    0x76: "7x",
+    0x83: "8i",
+    0x7C: "8t",
+}
 _V2_SUBSYSTEM = 0x4E  # v2 has the device number of v3.
 _STORAGE_NETWORK_DISPLAY = (1, 2, 3)  # The classes of Google's other PCI devices.
 _MASKS = ("TPU_VISIBLE_CHIPS", "TPU_VISIBLE_DEVICES")
 
 
 def probe() -> list[Device]:
-    # A 7x chip is two functions of one PCI device. The first speaks for both.
-    chips = {
-        address.rpartition(".")[0]: address
-        for address in reversed(pci.addresses(_GOOGLE))
-        if _is_tpu(address)
-    }
+    # Each core of a 7x chip is a function of one PCI device. The first speaks for the chip.
+    cores = list(filter(_is_tpu, pci.addresses(_GOOGLE)))
+    chips = {address.rpartition(".")[0]: address for address in reversed(cores)}
     if not chips:
         raise Absent("no TPU is on the PCI bus")
     files = {_device_file(address): address for address in chips.values()}
-    ours = [file for file in files if os.access(file, os.F_OK)]
+    ours = list(filter(_is_handed_over, files))
     if not ours:
         finding = f"the host has a TPU, but {min(files)} is not here; pass it to the container"
         raise Broken(finding) if is_expected() else Absent(finding)
     ours.sort(key=lambda file: (len(file), file))
     devices = []
-    for index, mask in _visible(len(ours)):
+    for index, mask in _visible(len(ours), len(cores) // len(chips)):
         if not os.access(ours[index], os.R_OK | os.W_OK):
             raise Broken(f"this user may not read and write {ours[index]}")
         address = files[ours[index]]
         devices.append({"arch": _generation(address), "identity": address, "mask": mask})
     return devices
+
+
+def _is_handed_over(file: str) -> bool:
+    """A sandbox leaves a regular file in place of a chip that it withholds."""
+    return os.access(file, os.F_OK) and stat.S_ISCHR(os.stat(file).st_mode)
 
 
 def _generation(address: str) -> str | None:
@@ -67,7 +79,7 @@ def _device_file(address: str) -> str:
     return f"/dev/accel{tpus.index(address)}"
 
 
-def _visible(count: int) -> list[tuple[int, tuple[str, str]]]:
+def _visible(count: int, cores_per_chip: int) -> list[tuple[int, tuple[str, str]]]:
     """The index and the mask of each chip that the caller's mask leaves."""
     variable = next((name for name in _MASKS if os.environ.get(name, "").strip()), None)
     if variable is None:
@@ -76,7 +88,11 @@ def _visible(count: int) -> list[tuple[int, tuple[str, str]]]:
         indices = dict.fromkeys(int(entry) for entry in os.environ[variable].split(","))
     except ValueError:
         raise Broken(f"{variables_set(variable)} is not a list of chip numbers") from None
-    visible = [(index, (variable, str(index))) for index in indices if 0 <= index < count]
-    if not visible:
+    per_chip = cores_per_chip if variable == "TPU_VISIBLE_DEVICES" else 1
+    entries: dict[int, list[str]] = {}
+    for index in indices:
+        if 0 <= index < count * per_chip:
+            entries.setdefault(index // per_chip, []).append(str(index))
+    if not entries:
         raise hidden_by(variable)
-    return visible
+    return [(chip, (variable, ",".join(own))) for chip, own in entries.items()]

@@ -16,7 +16,7 @@ from .rendering import aligned
 def machine_lines(runtimes: Mapping[str, Runtime]) -> list[str]:
     rows = []
     for kind, runtime in runtimes.items():
-        details = [_device_line(device) for device in runtime.devices] or [runtime.detail]
+        details = [*map(_device_line, runtime.devices), *filter(None, [runtime.detail])] or [""]
         rows.append([kind, runtime.state, details[0]])
         rows += [["", "", detail] for detail in details[1:]]
     return aligned(rows)
@@ -26,6 +26,7 @@ def _device_line(device: Target) -> str:
     attrs = device.attrs
     parts = [
         f"{device} {device.describe()}",
+        attrs.get("platform") and f"platform {attrs['platform']}",
         device.type not in (None, "gpu", device.kind) and f"type {device.type}",
         device.total_memory and format_size(device.total_memory, "GiB"),
         attrs.get("version") and f"API {attrs['version']}",

@@ -54,9 +54,15 @@ class DeviceCase:
         if not self.specs:
             return Verdict("unmet", "another target", (f"its markers leave out {self.id}",))
         evidence = evidence._replace(machine=self.machine_in(evidence))
-        return either(
+        verdict = either(
             judge_target(spec, requirement, evidence, self.gates_pick_device) for spec in self.specs
         )
+        device, framework = verdict.target, self.framework or evidence.machine.build.name
+        if device and device.type == "virtual" and framework == "torch" and not self.named:
+            # PyTorch calls a hosted Mac's device available, and then cannot allocate on it.
+            found = f"{device} is {device.describe()}; name it to run there all the same"
+            return Verdict("unmet", "a device that is not virtual", (found,), states=("available",))
+        return verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -148,13 +154,15 @@ def judge_target(
     devices = [device for device in runtime.devices if spec.admits(device)]
     if not devices:
         found = runtime.describe_count()
-        return Verdict("unmet", str(spec), (f"{found}, none so named" if spec.picked else found,))
+        found = f"{found}, none so named" if spec.picked else found
+        return Verdict("unmet", str(spec), (found,)).minding_losses(runtime)
     arch = dict(spec.given).get("arch")
     failed = {}
     for device in devices if gates_pick_device else devices[:1]:
         target = spec.shape(device)
         if arch and device.definition.archs.runs(device.attrs, arch) is False:
             verdict = Verdict("unmet", f"{label} {arch}", (f"{device} is {device.describe()}",))
+            verdict = verdict.minding_losses(runtime)
         else:
             verdict = requirement.judge(evidence.on(device, target))
         if verdict.status == "met":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import DriverError, GateError, InputError, unknown_name
 from ..hardware.kind import HOST, Kind, Kinds, NoArchGates
-from ..hardware.machine import Machine
+from ..hardware.machine import Machine, Runtime
 from ..hardware.target import Target
 from ..kinds import BUILT_IN
 from . import arguments
@@ -125,10 +125,17 @@ class DeviceAtom(Atom):
             return Verdict("unmet", found=(f"this is the {own} case",))
         kinds = [own] if own else self.kinds_to_search(evidence.machine, negated)
         kinds = sorted(kinds, key=lambda kind: kind in evidence.assumed_kinds)
+        failed = []
         try:
-            return either(self._find_in(kind, evidence, negated) for kind in kinds)
+            for kind in kinds:
+                if (verdict := self._find_in(kind, evidence, negated)).status == "met":
+                    return verdict
+                failed.append(verdict)
         except DriverError as error:
             return Verdict("broken", found=(str(error),), states=("broken",))
+        if any({"available", "incomplete"} & {*verdict.states} for verdict in failed):
+            failed = [verdict for verdict in failed if verdict.states != ("absent",)]
+        return either(failed)
 
     def _refuse_a_question_for_the_host(self, own: str) -> None:
         for key, value in self.filters if self.kind == HOST else ():
@@ -145,14 +152,19 @@ class DeviceAtom(Atom):
         runtime = machine.runtime_even_if_unlisted(kind) if negated else machine.runtime(kind)
         if kind == HOST and (evidence.device or (runtime.state == "absent" and not evidence.kind)):
             runtime = machine.host()  # The test runs there, whatever its framework computes on.
-        devices = runtime.devices
-        if not devices:
+        if not runtime.devices:
             missing = Verdict.unavailable(runtime)
             if not machine.is_worth_a_mention(runtime) and kind != self.kind:
                 return Verdict("unmet")
             # The project did not ask for an unlisted kind, so its fault is no error.
             is_unasked = missing.status == "broken" and kind not in machine.targets.kinds
             return missing._replace(status="unreported") if is_unasked else missing
+        verdict = self._find_among(runtime, evidence)
+        could_suffice = self.count <= len(runtime.devices) + runtime.lost
+        return verdict.minding_losses(runtime) if could_suffice and not negated else verdict
+
+    def _find_among(self, runtime: Runtime, evidence: Evidence) -> Verdict:
+        kind, devices = runtime.kind, runtime.devices
         if len(devices) < self.count:
             return Verdict("unmet", found=(runtime.describe_count(),), states=("available",))
         own = evidence.device
@@ -253,7 +265,8 @@ class AnyGpu(AnyKind):
 
     def find(self, evidence: Evidence, negated: bool) -> Verdict:
         verdict = super().find(evidence, negated)
-        if verdict.status == "unmet" and not evidence.kind and not evidence.machine.targets.source:
+        found_none = verdict.status == "unmet" and {*verdict.states} <= {"absent", "hidden"}
+        if found_none and not evidence.kind and not evidence.machine.targets.source:
             hint = "to count other kinds of GPU, list them in --hw-targets"
             return verdict._replace(found=(*verdict.found, hint))
         return verdict

@@ -80,7 +80,7 @@ def supports(device: Target, features: tuple[str, ...]) -> Finding:
     if missing := [feature for feature, has in answers.items() if has is False]:
         return False, f"without {', '.join(missing)}"
     if unreported := [feature for feature, has in answers.items() if has is None]:
-        return _unreported(", ".join(unreported))
+        return _unreported(f"{', '.join(unreported)}, nor do we know that of this model")
     return True, ""
 
 

@@ -28,12 +28,16 @@ class Verdict(NamedTuple):
     target: Target | None = None  # In a device case, what the test receives.
     assumed: bool = False  # Met so far, but a part is unjudged, so it may as well fail.
     negated: bool = False  # The need is for something not to be there.
-    states: tuple[State, ...] = ()  # Of the runtimes that fell short.
+    # Of the runtimes that fell short. "incomplete" is one whose lost device might have done.
+    states: tuple[State | Literal["incomplete"], ...] = ()
 
     def reason(self, note: str = "") -> str:
         note = note or self.note
         explanation = "; ".join((f"needs {self.need}", *self.found))
         return plain(f"{note}: {explanation}" if note else explanation)
+
+    def is_fault(self) -> bool:
+        return self.status == "broken" or "incomplete" in self.states
 
     def doubt(self) -> int:
         """Of several that are not met, the one in most doubt decides."""
@@ -42,6 +46,13 @@ class Verdict(NamedTuple):
     def status_and_models(self) -> object:
         """Equal for two machines that meet a requirement with the same models, or both fail it."""
         return self.status == "met", [device.describe() for device in self.devices]
+
+    def minding_losses(self, runtime: Runtime) -> Verdict:
+        """Nobody can say what a lost device was like, so it is no ground for a skip."""
+        if not runtime.lost or self.status == "met":
+            return self
+        found = dict.fromkeys([*self.found, runtime.describe_count()])
+        return self._replace(found=tuple(found), states=("incomplete",))
 
     @classmethod
     def unavailable(cls, runtime: Runtime, need: str = "") -> Verdict:
@@ -114,6 +125,6 @@ class Evidence(NamedTuple):
         return self._replace(software=None, free_memory=None)
 
     def outcome(self, verdict: Verdict) -> Outcome:
-        if verdict.status == "broken" and not self.machine.skip_broken:
-            return "error"
-        return "run" if verdict.status == "met" else "skip"
+        if verdict.status == "met":
+            return "run"
+        return "error" if verdict.is_fault() and not self.machine.skip_broken else "skip"

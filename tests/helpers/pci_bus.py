@@ -31,7 +31,7 @@ def move(owner, name):
     setattr(owner, name, call)
 
 move(builtins, "open")
-for name in ("open", "listdir", "readlink", "access"):
+for name in ("open", "listdir", "readlink", "access", "stat"):
     move(os, name)
 """  # noqa: E501
 
@@ -80,7 +80,9 @@ class PciBus:
             address = f"0000:00:{4 + number // functions:02x}.{number % functions}"
             self.add(address, 0x1AE0, model, 0xFF0000, subsystem, driver=driver, iommu_group=number)
             if files is None or number in files:
-                self.device_file(f"/dev/{'vfio/' if driver == 'vfio-pci' else 'accel'}{number}")
+                file = self.root / f"dev/{'vfio/' if driver == 'vfio-pci' else 'accel'}{number}"
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.symlink_to(os.devnull)  # A character device.
 
 
 def probe(project, kind, **env):

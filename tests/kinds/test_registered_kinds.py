@@ -52,6 +52,8 @@ def test_kind_gets_its_marker_text_target_and_report_row(project):
         ("raise hw.Broken('firmware')", "error", "npu is broken: firmware"),
         ("import gone", "error", "ModuleNotFoundError"),
         ("pass", "error", "bad answer"),
+        ("return [{'identity': 1}]", "error", "identity must be text, not 1"),
+        ("return [{'mask': 'NPU'}]", "error", "mask must be two texts"),
         ("return [{'corez': 1}]", "error", "did you mean 'cores'"),
         ("return [{'name': object()}]", "error", "TypeError"),
         ("os.abort()", "error", "code 0xC0000409" if os.name == "nt" else "SIGABRT"),

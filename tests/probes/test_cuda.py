@@ -3,7 +3,7 @@
 import errno
 
 import pytest
-from drivers import GIB, H100, T4, gpu, need_linux
+from drivers import GIB, H100, T4, build, gpu, need_linux
 
 
 def test_device_is_described(project):
@@ -137,6 +137,62 @@ def test_job_that_was_given_none_of_the_hosts_gpus(project, error, env, state):
     assert project.detect("cuda", **env)["state"] == state
 
 
+@pytest.mark.parametrize(
+    ("files", "env", "state"),
+    [
+        ({"nvidia0": ""}, {}, "broken"),
+        ({"nvidia5": ""}, {}, "broken"),
+        ({"nvidia0": ""}, {"CUDA_VISIBLE_DEVICES": ""}, "absent"),
+        ({"nvidiactl": ""}, {}, "absent"),  # A container with no GPU, on a host that has some.
+        ({"nvidia0": "", "nvidia0.errno": str(errno.EPERM)}, {}, "absent"),
+    ],
+)
+def test_gpu_that_opens_with_no_library(project, files, env, state):
+    project.sysroot()
+    for name, text in files.items():
+        project.write(f".root/dev/{name}", text)
+    runtime = project.detect("cuda", **env)
+    assert runtime["state"] == state
+    assert (state == "broken") == (f"yet /dev/{next(iter(files))} opens" in runtime["detail"])
+
+
+def test_nixos_keeps_the_libraries_off_the_path(project):
+    folder = project.path / "opengl-driver/lib"
+    for source, name in {"cuda.c": "libcuda.so.1", "nvml.c": "libnvidia-ml.so.1"}.items():
+        build(folder, source, name, f"-Wl,-soname,{name}")
+    project.write(
+        "site/sitecustomize.py",
+        f"""
+        import ctypes
+        load = ctypes.CDLL
+        def moved(name, *args):
+            return load(name and name.replace("/run/opengl-driver/lib", "{folder}"), *args)
+        ctypes.CDLL = moved
+        """,
+    )
+    runtime = project.detect("cuda", STANDIN_GPUS=H100, PYTHONPATH=str(project.path / "site"))
+    assert [(one["arch"], one["driver_version"]) for one in runtime["devices"]] == [
+        ("sm_90", "570.86.15")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("version", "gates"),
+    [
+        ("13.0", {"fp4": "passed", "tcgen05": None, "wgmma": None}),
+        ("10.7", {"tcgen05": "passed", "tcgen05_int8": None, "wgmma": "without"}),
+        ("10.3", {"tcgen05_int8": "without"}),
+    ],
+)
+def test_card_that_is_newer_than_the_table_of_features(project, version, gates):
+    project.cuda(gpu(version))
+    _, run = project.gate(*(f"cuda(supports={feature!r})" for feature in gates))
+    for number, (feature, answer) in enumerate(gates.items()):
+        assert run.outcomes[f"test_{number}"] == ("passed" if answer == "passed" else "skipped")
+        assert (f"without {feature}" in run.text) == (answer == "without")
+        assert (f"does not report {feature}, nor do we know" in run.text) == (answer is None)
+
+
 def test_compute_mode(project):
     project.cuda(T4, gpu("9.0", "exclusive"))
     modes = [device["compute_mode"] for device in project.detect("cuda")["devices"]]
@@ -237,7 +293,7 @@ def test_free_memory_is_an_error_if_nvml_does_not_start(project):
 
 
 @pytest.mark.parametrize(("mask", "outcome"), [("0", "passed"), ("1", "error"), ("2", "passed")])
-def test_card_that_fell_off_the_bus_spoils_only_its_own_free_memory(project, mask, outcome):
+def test_mask_of_one_card_beside_a_lost_one(project, mask, outcome):
     project.cuda(H100, gpu("9.0", "lost"), H100)
     assert project.gate("cuda(free_memory='1B')", CUDA_VISIBLE_DEVICES=mask)[0] == [outcome]
 

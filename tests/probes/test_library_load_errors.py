@@ -10,6 +10,9 @@ from pytest_hwgate.probes.native import load_library
 
 GONE = "cannot open shared object file: No such file or directory"
 MUSL = "Error loading shared library"
+TRIED = "dlopen(libcl.so, 0x0006): tried: '/usr/local/lib/libcl.so'"
+CRYPTEX = "'/System/Volumes/Preboot/Cryptexes/OSlibcl.so' (no such file)"
+OTHER_CPU = "mach-o file, but is an incompatible architecture (have 'x86_64', need 'arm64')"
 
 
 def state(monkeypatch, platform, name, message):
@@ -40,6 +43,10 @@ def test_library_that_is_nowhere():
         ("linux", f"{MUSL} libz.so: No such file or directory (needed by /lib/libcl.so)", "broken"),
         ("darwin", "dlopen(libcl.so, 0x0006): tried: 'libcl.so' (no such file)", "missing"),
         ("darwin", "dlopen(libcl.so, 0x0006): Library not loaded: z (no such file)", "broken"),
+        ("darwin", f"{TRIED} (no such file, not in dyld cache), {CRYPTEX}", "missing"),
+        ("darwin", f"{TRIED} (code signature in <A> '/a' not valid for use), {CRYPTEX}", "broken"),
+        ("darwin", f"{TRIED} (not a mach-o file), {CRYPTEX}", "broken"),
+        ("darwin", f"{TRIED} ({OTHER_CPU}), {CRYPTEX}", "missing"),
     ],
 )
 def test_loaders_message(monkeypatch, platform, message, expected):

@@ -1,14 +1,13 @@
 """Metal detection, against a stand-in for pyobjc's module."""
 
 import pytest
+from apple import pretend_mac
+from made_up_frameworks import made_up_torch
 
 
 @pytest.fixture
 def mac(project):
-    project.pretend_system("Darwin", "arm64")
-    project.write("bin/sysctl", "#!/bin/sh\necho hw.memsize: 17179869184").chmod(0o755)
-    project.env["PATH"] = f"{project.path / 'bin'}:{project.env['PATH']}"
-    return project
+    return pretend_mac(project)
 
 
 def test_device_is_described(mac):
@@ -34,6 +33,28 @@ def test_paravirtual_device_is_no_gpu(mac):
     outcomes, run = mac.gate("requires_metal", "requires_gpu", args=["--hw-targets=metal"])
     assert outcomes == ["passed", "skipped"]
     assert "of type virtual" in run.text
+
+
+def test_pytorch_gets_a_paravirtual_device_only_by_name(mac):
+    made_up_torch(mac)
+    mac.suite("""
+        @pytest.mark.parametrize("device", hw.torch_devices())
+        def test_usual(device): pass
+
+        @pytest.mark.parametrize("device", hw.torch_devices("mps"))
+        def test_named(device): pass
+
+        def test_target(target): pass
+    """)
+    run = mac.run("-k", "mps or metal", STANDIN_METAL="Apple Paravirtual device|0")
+    assert run.named("passed") == ["test_named[mps]"]
+    assert run.named("skipped") == ["test_usual[mps]", "test_target[metal]"]
+    assert len(mac.run("-k", "mps or metal", STANDIN_METAL="Apple M4|9").named("passed")) == 3
+
+
+def test_metal_has_no_float64(mac):
+    gates = ["~accelerator(supports='float64')", "accelerator(supports=['float16', 'bf16'])"]
+    assert mac.gate(*gates, STANDIN_METAL="Apple M9|15")[0] == ["passed", "passed"]
 
 
 def test_no_device_is_absent(mac):

@@ -70,7 +70,7 @@ def test_platform_that_fails_is_broken_so_no_test_falls_back_to_another(project)
     project.pocl()
     runtime = project.detect("opencl")
     assert runtime["state"] == "broken"
-    assert "code -6" in runtime["detail"]
+    assert "OUT_OF_HOST_MEMORY" in runtime["detail"]
 
 
 def test_driver_that_does_not_load_is_broken_and_one_that_is_gone_is_not(project):
@@ -233,3 +233,23 @@ def test_each_target_opens_its_own_device(project):
             assert (device.name, device.max_compute_units) == (target.name, target.compute_units)
     """)
     assert project.run().named("passed") == [f"test_open[opencl:{index}]" for index in range(3)]
+
+
+def test_crash_lists_the_installed_drivers(project):
+    project.pocl()
+    project.opencl_standin("crash")
+    detail = project.detect("opencl")["detail"]
+    assert re.search("SIGSEGV.*drivers installed are .*libpocl.*, .*libicd.so", detail)
+
+
+def test_launcher_that_preloads_its_own_opencl(project):
+    project.pocl()
+    project.launcher = [need(shutil.which("oclgrind"), "Oclgrind"), *project.launcher]
+    project.suite("""
+        def test_it(target):
+            import pyopencl
+            (platform,) = pyopencl.get_platforms()
+            assert target.attrs["platform"] == platform.name == "Oclgrind"
+            assert target.opencl_device().local_mem_size == target.max_shared_memory_per_block
+    """)
+    assert project.run("--hw-targets=opencl").outcomes == {"test_it[opencl]": "passed"}

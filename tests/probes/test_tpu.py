@@ -4,6 +4,7 @@ import errno
 
 import pytest
 from drivers import GIB
+from made_up_frameworks import NEVER, made_up_torch
 from pci_bus import PciBus, probe
 
 V3, V4, V5E, V6E, V7X = 0x27, 0x5E, 0x63, 0x6F, 0x76
@@ -30,6 +31,8 @@ def bus(project):
         (V5E, {}, "v5e", 16 * GIB),
         (V6E, {}, "v6e", 32 * GIB),
         (V7X, {"functions": 2}, "7x", 192 * GIB),
+        (0x83, {"functions": 2}, "8i", 288 * GIB),
+        (0x7C, {}, "8t", 216 * GIB),
         (0x99, {}, None, None),
     ],
 )
@@ -81,6 +84,45 @@ def test_a_chip_that_this_user_may_not_use(project, bus):
     bus.device_file("/dev/vfio/1", errno.EACCES)
     assert probe(project, "tpu")["state"] == "broken"
     assert probe(project, "tpu", **{MASK: "0"})["state"] == "available"
+
+
+@pytest.mark.parametrize(
+    ("mask", "chips"), [("5", {"06": "5"}), ("6,7,0", {"07": "6,7", "04": "0"}), ("8", {})]
+)
+def test_visible_devices_counts_the_cores_of_7x(project, bus, mask, chips):
+    bus.tpus(4, V7X, functions=2)
+    devices = probe(project, "tpu", TPU_VISIBLE_DEVICES=mask).get("devices", [])
+    assert {one["identity"][8:10]: one["mask"][1] for one in devices} == chips
+
+
+def test_placeholder_of_a_chip_that_a_sandbox_withholds(project, bus):
+    bus.tpus(2, V5E, files=[1])
+    bus.device_file("/dev/vfio/0", errno.EACCES)
+    assert [one["identity"] for one in probe(project, "tpu")["devices"]] == ["0000:00:05.0"]
+
+
+@pytest.mark.parametrize("model", [0x83, 0x7C])
+def test_eighth_generation_has_fp8(project, bus, model):
+    bus.tpus(1, model)
+    assert project.gate("tpu('8*', supports='fp8')", "tpu('>7x')")[0] == ["passed", "passed"]
+
+
+def test_chip_that_is_newer_than_the_table(project, bus):
+    bus.tpus(1, 0x99)
+    known = ["tpu('>=7x')", "~tpu('<8')", "~tpu('==7')"]
+    unknown = ["tpu('==9')", "~tpu('==9')", "~tpu('<=8')", "~tpu(supports='fp8')"]
+    outcomes, run = project.gate(*known, *unknown)
+    assert outcomes == ["passed"] * 3 + ["skipped"] * 4
+    assert run.text.count("does not report") >= 4
+
+
+@pytest.mark.parametrize(("installed", "outcome"), [(True, "passed"), (False, "skipped")])
+def test_pytorch_drives_it_with_torch_tpu(project, bus, installed, outcome):
+    bus.tpus(1, V6E)
+    made_up_torch(project)
+    if installed:
+        project.write("torch_tpu/__init__.py", NEVER)
+    assert project.gate("accelerator")[0] == [outcome]
 
 
 def test_a_bus_that_cannot_be_read(project, bus):

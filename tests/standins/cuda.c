@@ -1,5 +1,6 @@
 /* libcuda.so.1. STANDIN_CUDA is cuInit's result, or a way to misbehave. A GPU whose name holds
-   "exclusive" or "prohibited" is in that compute mode, and one with "Orin" is integrated. */
+   "exclusive" or "prohibited" is in that compute mode, and one with "Orin" is integrated. One
+   with "lost" is not listed. */
 #include "cuda_api.h"
 #include "standin.h"
 
@@ -10,7 +11,8 @@ CUresult cuInit(unsigned flags) {
     const char *mask = getenv("CUDA_VISIBLE_DEVICES");
     if (told("STANDIN_CUDA", "stub")) return CUDA_ERROR_STUB_LIBRARY;
     count = 0;
-    for (; !mask && count < total; count++) visible[count] = count;
+    for (int gpu = 0; !mask && gpu < total; gpu++)
+        if (!strstr(gpus[gpu].name, "lost")) visible[count++] = gpu;
     for (char *entry = mask ? strtok(strdup(mask), ", ") : NULL; entry; entry = strtok(NULL, ", ")) {
         char uuid[64], *end;
         long gpu = strtol(entry, &end, 10);
@@ -20,7 +22,7 @@ CUresult cuInit(unsigned flags) {
             if (!strncmp(uuid, entry, strlen(entry))) gpu = candidate;
         }
         if (gpu < 0 || gpu >= total) break;
-        visible[count++] = gpu;
+        if (!strstr(gpus[gpu].name, "lost")) visible[count++] = gpu;
     }
     return code ? code : count ? 0 : CUDA_ERROR_NO_DEVICE;
 }

@@ -14,14 +14,15 @@ int nvmlSystemGetDriverVersion(char *version, unsigned size) {
     return 0;
 }
 
-/* A GPU named "MIG" is the one instance of a card, and one named "lost" has fallen off the bus. */
+/* A GPU named "MIG" is the one instance of a card, and one named "lost" has fallen off the bus.
+   One named "withheld" is lost to the driver only because a cgroup keeps it from us. */
 static Gpu mig_cards[16];
 #define IS_MIG_CARD(device) ((device) >= mig_cards && (device) < mig_cards + 16)
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **device) {
     int gpu = total - 1 - index;
     *device = strstr(gpus[gpu].name, "MIG") ? &mig_cards[gpu] : &gpus[gpu];
-    return strstr(gpus[gpu].name, "lost") ? 15 : 0;
+    return strstr(gpus[gpu].name, "withheld") ? 4 : strstr(gpus[gpu].name, "lost") ? 15 : 0;
 }
 
 int nvmlDeviceGetUUID(Gpu *device, char *uuid, unsigned size) {

@@ -167,7 +167,7 @@ class Collection:
             testbed = self._testbed()
             testbed.detection.start(kinds)  # Again, if a mask has changed since.
             runtimes = map(testbed.machine.runtime_even_if_unlisted, kinds)
-            self._summary.broken |= {one.kind for one in runtimes if one.state == "broken"}
+            self._summary.faults.update(filter(None, (one.fault() for one in runtimes)))
 
     def _read_free_memory(self, selected: Iterable[Needs]) -> None:
         """Reads what the devices have before any test has taken some."""

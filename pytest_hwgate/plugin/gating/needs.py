@@ -136,9 +136,10 @@ class Needs:
 
     def is_ruled_out(self, evidence: Evidence) -> bool:
         try:
-            return self.judge(evidence).status in ("unmet", "unreported")
+            verdict = self.judge(evidence)
         except GateError:
             return False  # It stays, to show the error.
+        return verdict.status != "met" and not verdict.is_fault()
 
     def kinds_to_probe(self, testbed: Testbed) -> set[str]:
         evidence = testbed.evidence()

@@ -117,7 +117,7 @@ class Controller:
     def pytest_xdist_node_collection_finished(self, node: Any, ids: Sequence[str]) -> None:
         self._collected[node] = ids
         forecast = self._forecasts.setdefault(node, WorkerForecast())
-        self._summary.broken.update(forecast.broken)
+        self._summary.faults.update(forecast.faults)
         self._summary.deselected.update(forecast.deselected)
         self._summary.left_out.update(forecast.left_out)
         self._summary.notices += forecast.notices
@@ -152,12 +152,10 @@ class Controller:
         forecasts = {
             internals.name_of(node): forecast for node, forecast in self._forecasts.items()
         }
-        shortfalls = {
-            name: forecast.shortfalls for name, forecast in forecasts.items() if forecast.shortfalls
-        }
-        if guard.unmet_lines(shortfalls):
+        results = {name: forecast.checks for name, forecast in forecasts.items() if forecast.checks}
+        if not guard.is_met(results):
             self._stop_workers()
-            guard.enforce(shortfalls)
+        guard.enforce(results)
         self._guard_passed = True
 
     def _collection(self, node: Any) -> WorkerTests:

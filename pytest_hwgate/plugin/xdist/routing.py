@@ -149,8 +149,8 @@ class WorkerForecast(NamedTuple):
     uncollected: Sequence[str] = ()
     # For the controller's guard, summary and record.
     usage_error: str | None = None
-    shortfalls: list[list[str]] | None = None
-    broken: Sequence[str] = ()
+    checks: Sequence[tuple[bool, Sequence[str]]] = ()
+    faults: Sequence[str] = ()
     devices: Mapping[str, str] = {}
     notices: Sequence[str] = ()
     record: dict[str, Any] | None = None

@@ -68,10 +68,10 @@ def _placement(
     """The masks for the worker that is this `number` among those of its machine."""
     testbed.detection.start(kinds)
     variables: dict[str, str] = {}
-    orders, unlike = {}, False
+    orders, remarks, unlike = {}, {}, False
     for kind in kinds:
-        devices = testbed.machine.found[kind].devices
-        movable, for_worker = maskable(devices), testbed.kinds[kind].spread
+        runtime = testbed.machine.found[kind]
+        movable, for_worker = maskable(runtime.devices), testbed.kinds[kind].spread
         if not movable or not for_worker:
             continue
         chosen = preferred(movable)
@@ -81,12 +81,13 @@ def _placement(
         masks = _masks([*chosen[:at], *others, *chosen[at:]])
         turn = at + len(others) + len(masks) * earlier.count(first)
         variables |= for_worker(masks, turn, variables)
-        orders[kind] = [identifiers(device) for device in devices]
+        orders[kind] = [identifiers(device) for device in runtime.devices]
+        remarks[kind] = runtime.detail, runtime.lost
         models = {(device.describe(), device.total_memory) for device in chosen}
         narrows = len(masks) > 1 and not _new_order(masks, for_worker(masks, 1, {}))
         unlike = unlike or len(models) > 1 or narrows
     originals = {name: os.environ.get(name) for name in variables}
-    return Placement(variables, orders, unlike, originals=originals)
+    return Placement(variables, orders, unlike, originals=originals, remarks=remarks)
 
 
 def _masks(devices: Sequence[Target]) -> list[Mask]:

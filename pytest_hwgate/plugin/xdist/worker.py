@@ -148,9 +148,9 @@ class Worker:
             device_cases=[index for index, needs in enumerate(all_needs) if needs and needs.cases],
             deselected=sorted(self._summary.deselected),
             left_out=self._summary.left_out,
-            broken=sorted(self._summary.broken),
+            faults=sorted(self._summary.faults),
             usage_error=forecast.usage_error or testbed.missing_framework(),
-            shortfalls=self._guard.shortfalls() if self._guard else None,
+            checks=self._guard.results() if self._guard else (),
         )
         if self._config.getoption("xmlpath", None):
             forecast = forecast._replace(devices=testbed.devices_in_brief())
