@@ -132,7 +132,7 @@ def test_readme_and_hand_written_profile(project):
 
 def test_readme_shows_what_is_printed(project):
     project.write("test_gemm.py", blocks("README.md")[0])
-    skip_line, report, _ = blocks("README.md", "text")
+    skip_line, report = blocks("README.md", "text")
     printed = project.run("--hw-as=l4", "--hw-report").text
     assert skip_line in printed
     assert [line for line in report.splitlines() if line not in printed] == []
