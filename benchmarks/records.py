@@ -82,6 +82,15 @@ def merging(_options: argparse.Namespace) -> None:
     for label, extra in (("", ()), (", HTML and Markdown", ("--html=a.html", "--markdown=a.md"))):
         command = Command("hwgate", suite, (*merge, *extra), "12,000 of 73,000 gated tests")
         compare(f"8 records of 100,000 tests{label}", command)
+    commands = []
+    for thousands in (100, 10):
+        suite = _thousand_tests()
+        names = _records(suite, ["cpu", "t4", "l4", "h100"], thousands)
+        for copy in range(46):
+            names.append(shutil.copy(suite / names[copy % 4], suite / f"copy{copy}.json").name)
+        merge = ("hwgate_with_peak", "merge", *names)
+        commands.append(Command("hwgate", suite, merge, f"of {730 * thousands:,} gated tests"))
+    compare("50 records of 100,000 tests, against 50 of 10,000", *commands)
 
 
 def covered_by(_options: argparse.Namespace) -> None:

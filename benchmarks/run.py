@@ -155,6 +155,53 @@ def interfaces(_options: argparse.Namespace) -> None:
         )
 
 
+_OWN_NAMES = """
+import pytest_hwgate as hw
+
+@hw.fact
+def has_flag(flag):
+    return flag != "USE_CUDA"
+
+def pytest_hwgate_register(registry):
+    registry.add_fact(has_flag)
+    backends = {"llvm": "cpu", "c": None, "nvptx": "cuda"}
+    registry.add_framework("compiler", backends=backends, built_with=lambda backend: True)
+"""
+
+
+def own_names(_options: argparse.Namespace) -> None:
+    heading("The run's device, and a project's own names, against static marks")
+    flags = ("USE_CUDA", *(f"USE_{number}" for number in range(39)))
+    backends = f"['llvm', 'c', {skipped_param('nvptx')}]"
+    for count in SMALL_AND_LARGE:
+        half = f"{count // 2} passed, {count // 2} skipped"
+        gates = ("@pytest.mark.requires_cuda", "@pytest.mark.requires_hw('~cuda')")
+        ours = write_suite(count, lambda number, gates=gates: gates[number % 2])
+        for device in ("cpu", "auto"):
+            compare(
+                f"{count:,} tests, `--hw-device={device}`",
+                pytest_run("hwgate", ours, half, f"--hw-device={device}"),
+                mixed_run("static", count),
+            )
+        ours = write_suite(
+            count,
+            lambda number: f"@pytest.mark.requires_has_flag({flags[number % 40 * (number % 2)]!r})",
+            conftest=_OWN_NAMES,
+        )
+        label = f"{count:,} tests, a fact with arguments"
+        compare(label, pytest_run("hwgate", ours, half), mixed_run("static", count))
+        ours = write_suite(count // 3, lambda _: "", "target", conftest=_OWN_NAMES)
+        static = write_suite(
+            count // 3, lambda _: f"@pytest.mark.parametrize('target', {backends})", "target"
+        )
+        expect = f"{count // 3} skipped"
+        compare(
+            f"{count:,} cases, a registered framework",
+            pytest_run("hwgate", ours, expect, "--hw-framework=compiler"),
+            pytest_run("static", static, expect),
+        )
+
+
 def default_targets(_options: argparse.Namespace) -> None:
     heading("`target` with no target list, against static marks with the same outcomes")
     ours = write_suite(43, lambda _: "", "target")
@@ -182,6 +229,9 @@ def reports(_options: argparse.Namespace) -> None:
         for option in ("--hw-report", "--hw-json=record.json"):
             with_option = plain._replace(arguments=(*plain.arguments, option))
             compare(f"{count:,} tests, `{option.partition('=')[0]}`", with_option, plain)
+        compare(
+            f"{count:,} tests, `--hw-json`, against static", with_option, mixed_run("static", count)
+        )
         compare(
             f"{count:,} tests, `--hw-fleet` of 4, against `--collect-only`",
             pytest_run("hwgate", plain.folder, "would run on no", "--hw-fleet=cpu,t4,a100,mi300x"),
@@ -250,8 +300,8 @@ def xdist(_options: argparse.Namespace) -> None:
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(gating, frameworks, unused, deselect, interfaces, default_targets, reports, commands),
-        *(xdist, *records.SECTIONS),
+        *(gating, frameworks, unused, deselect, interfaces, own_names, default_targets),
+        *(reports, commands, xdist, *records.SECTIONS),
     )
 }
 
