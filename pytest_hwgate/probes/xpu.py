@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 _LOADER = "ze_loader.dll" if sys.platform == "win32" else "libze_loader.so.1"
 _DRIVERS = ("libze_intel_gpu.so.1", "libze_intel_gpu_legacy1.so.1")
 _MASK, _SELECTOR = "ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR"
+# The selector's grammar. SYCL reads a number with stoi, which ignores what follows it.
+_BACKEND = r"\*|level_zero|opencl|cuda|hip|native_cpu|offload|host"
+_NUMBER = r"\s*([+-]?[0-9]{1,9})(?![0-9])[^.]*"
+_DEVICE = rf"gpu|cpu|fpga|host|(\*|{_NUMBER}(\.{_NUMBER})*)(\.\*)*"
 _INTEL, _DISPLAY_CLASS = 0x8086, 3
 _MAX_SERIES = (0x0B69, 0x0B6E, 0x0BD0, *range(0x0BD4, 0x0BDC))
 _FLEX_SERIES = (0x56C0, 0x56C1, 0x56C2)
@@ -67,23 +71,40 @@ def _mask_entries() -> list[tuple[int, ...]]:
 
 def _selected(count: int) -> set[int]:
     """SYCL applies its selector above Level Zero. A part of a card counts as that card."""
-    accepted: set[int] = set()
-    discarded: set[int] = set()
-    terms = [term for term in os.environ.get(_SELECTOR, "").lower().split(";") if term.strip()]
-    for term in terms:
-        match = re.fullmatch(r"(!?)([\w*]+):([\w*.,]+)", term.strip())
+    every = set(range(count))
+    if _SELECTOR not in os.environ:
+        return every
+    entries = _selector_entries()
+    selected = set(every) if entries and entries[0][0] else set()
+    for discards, backend, card in entries:
+        if backend in ("*", "level_zero"):
+            named = every if card in ("*", "gpu") else every & {card}
+            selected = selected - named if discards else selected | named
+    return selected
+
+
+def _selector_entries() -> list[tuple[bool, str, int | str]]:
+    """Whether each discards, its backend, and its card. Raises where SYCL would throw."""
+    malformed = Broken(
+        f"{variables_set(_SELECTOR)} is malformed, or newer than we know; "
+        "write it as 'level_zero:0', or unset it"
+    )
+    selector = os.environ[_SELECTOR].lower()
+    if not selector:
+        raise malformed
+    entries: list[tuple[bool, str, int | str]] = []
+    for term in filter(None, selector.split(";")):
+        match = re.fullmatch(f"(!?)({_BACKEND}):([^:]+)", term)
         if not match:
-            raise Broken(f"{variables_set(_SELECTOR)} is malformed; write it as 'level_zero:0'")
-        for entry in match[3].split(",") if match[2] in ("*", "level_zero") else ():
-            card, dot, _ = entry.partition(".")
-            named = {index for index in range(count) if card in ("*", "gpu", str(index))}
-            if not match[1]:
-                accepted |= named
-            elif not dot:
-                discarded |= named
-    if all(term.strip().startswith("!") for term in terms):
-        accepted = set(range(count))
-    return accepted - discarded
+            raise malformed
+        for device in filter(None, match[3].split(",")):
+            accepts_too_late = entries and entries[-1][0] and not match[1]
+            if accepts_too_late or device.count(".") > 2 or not re.fullmatch(_DEVICE, device):
+                raise malformed
+            number = re.match(_NUMBER, device)
+            card = int(number[1]) if number else device.partition(".")[0]
+            entries.append((bool(match[1]), match[2], card))
+    return entries
 
 
 def _no_device(finding: str, *, has_loader: bool) -> Exception:

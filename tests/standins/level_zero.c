@@ -64,7 +64,8 @@ static ze_result_t extensions(ze_driver_handle_t driver, uint32_t *size, ze_driv
 
 static ze_result_t properties(ze_device_handle_t device, ze_device_properties_t *out) {
     Gpu *gpu = (Gpu *)device;
-    if (out->stype != ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES) return ZE_RESULT_ERROR_INVALID_ARGUMENT;
+    if (out->stype != ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES && out->stype != ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2)
+        return ZE_RESULT_ERROR_INVALID_ARGUMENT;
     out->type = strstr(gpu->name, "NPU") ? ZE_DEVICE_TYPE_VPU : ZE_DEVICE_TYPE_GPU;
     out->vendorId = 0x8086;
     out->flags = strstr(gpu->name, "Iris") ? ZE_DEVICE_PROPERTY_FLAG_INTEGRATED : ZE_DEVICE_PROPERTY_FLAG_ECC;
@@ -114,6 +115,30 @@ static ze_result_t memory(ze_device_handle_t device, uint32_t *size, ze_device_m
     return ZE_RESULT_SUCCESS;
 }
 
+/* SYCL asks these as well. */
+static ze_result_t api_version(ze_driver_handle_t driver, ze_api_version_t *out) {
+    *out = ZE_API_VERSION_1_3;
+    return ZE_RESULT_SUCCESS;
+}
+
+static ze_result_t sub_devices(ze_device_handle_t device, uint32_t *size, ze_device_handle_t *out) {
+    *size = 0;
+    return ZE_RESULT_SUCCESS;
+}
+
+static ze_result_t queues(ze_device_handle_t device, uint32_t *size, ze_command_queue_group_properties_t *out) {
+    *size = 1;
+    if (out) out->flags = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE, out->numQueues = 1;
+    return ZE_RESULT_SUCCESS;
+}
+
+static ze_result_t peers(ze_device_handle_t one, ze_device_handle_t other, ze_device_p2p_properties_t *out) {
+    out->flags = 0;
+    return ZE_RESULT_SUCCESS;
+}
+
+static ze_result_t root_device(ze_device_handle_t device, ze_device_handle_t *out) { return ZE_RESULT_ERROR_UNSUPPORTED_FEATURE; }
+
 ze_result_t zeGetGlobalProcAddrTable(ze_api_version_t version, ze_global_dditable_t *table) {
     table->pfnInit = init;
     return ZE_RESULT_SUCCESS;
@@ -121,6 +146,7 @@ ze_result_t zeGetGlobalProcAddrTable(ze_api_version_t version, ze_global_dditabl
 
 ze_result_t zeGetDriverProcAddrTable(ze_api_version_t version, ze_driver_dditable_t *table) {
     table->pfnGet = get_drivers;
+    table->pfnGetApiVersion = api_version;
     table->pfnGetProperties = driver_properties;
     table->pfnGetExtensionProperties = extensions;
     return ZE_RESULT_SUCCESS;
@@ -133,6 +159,11 @@ ze_result_t zeGetDeviceProcAddrTable(ze_api_version_t version, ze_device_dditabl
     table->pfnGetModuleProperties = module;
     table->pfnGetMemoryProperties = memory;
     table->pfnPciGetPropertiesExt = pci;
+    table->pfnGetSubDevices = sub_devices;
+    table->pfnGetCommandQueueGroupProperties = queues;
+    table->pfnGetP2PProperties = peers;
+    /* pfnGetRootDevice, which Debian 12's header and loader lack. */
+    if (version >= ZE_MAKE_VERSION(1, 7)) ((void **)&table->pfnPciGetPropertiesExt)[1] = root_device;
     return ZE_RESULT_SUCCESS;
 }
 
