@@ -28,7 +28,7 @@ _NUMBERS = {
     "max_threads_per_block": (320, "i"),
     "compute_units": (388, "i"),
 }
-_INTEGRATED, _ARCH, _PROPERTIES_SIZE = 396, 1160, 1472
+_NAME_SIZE, _INTEGRATED, _ARCH, _PROPERTIES_SIZE = 256, 396, 1160, 1472
 
 
 class Hip:
@@ -54,7 +54,7 @@ class Hip:
         buffer = ctypes.create_string_buffer(_PROPERTIES_SIZE)
         self._call("hipGetDevicePropertiesR0600", buffer, index)
         return {
-            "name": text(buffer.raw[:256]).strip() or None,
+            "name": text(buffer.raw[:_NAME_SIZE]).strip() or None,
             "vendor": "amd",
             "type": "gpu",
             "arch": text(buffer.raw[_ARCH:]).partition(":")[0],

@@ -22,7 +22,7 @@ _MODULE_FLAGS = {"float16": 1, "float64": 2}
 # Each structure's type number, and its fields after the two that all of them start with.
 _HEADER = "IP"
 _DEVICE = 0x3, "6IQ7IQ2I16s256s"
-_COMPUTE = 0x4, "9I8I"
+_COMPUTE = 0x4, "9I8I0P"
 _MODULE = 0x5, "7I16s0P"
 _MEMORY = 0x7, "3IQ256s"
 _EU_COUNT = 0x10005, "I0P"

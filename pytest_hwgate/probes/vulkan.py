@@ -47,7 +47,14 @@ _FEATURES_2, _PROPERTIES_2 = 1000059000, 1000059001
 _SUBGROUP, _IDS, _DRIVER, _PCI = 1000094000, 1000071004, 1000196000, 1000212000
 _NVIDIAS_OWN_DRIVER = 4
 _HEADER = 16  # sType and pNext
-_LIMITS = 296  # Within VkPhysicalDeviceProperties.
+# These two begin a larger structure.
+_PROPERTIES, _MESSENGER_INFO = "5I256s", "IPIIIP"
+_APPLICATION, _APPLICATION_INFO = 0, "IPPIPII0P"
+_INSTANCE, _INSTANCE_INFO = 1, "IPIPIPIP"
+_EXTENSION = "256sI"
+_HEAP_COUNT, _HEAPS, _HEAP = 260, 264, "QI0Q"  # Within VkPhysicalDeviceMemoryProperties.
+_LIMITS = 296  # Within VkPhysicalDeviceProperties. The next are within its limits.
+_BUFFER_RANGE, _PUSH_CONSTANTS, _SHARED_MEMORY, _THREADS, _BLOCK_SIZE = 28, 32, 216, 232, 236
 _BASIC_FEATURES = {"float64": 156, "int64": 160, "int16": 164}
 # Structure type, the version and the extension that provide it, and its leading booleans.
 _CHAINED_FEATURES = (
@@ -113,7 +120,7 @@ def _enumerate(function: Any, layout: str, *args: Any) -> list[tuple[Any, ...]]:
 
 
 def _extensions(function: Any, *args: Any) -> list[str]:
-    return [text(name) for name, _ in _enumerate(function, "256sI", *args, None)]
+    return [text(name) for name, _ in _enumerate(function, _EXTENSION, *args, None)]
 
 
 def _create_instance(loader: ctypes.CDLL, version: int) -> ctypes.c_void_p:
@@ -122,12 +129,14 @@ def _create_instance(loader: ctypes.CDLL, version: int) -> ctypes.c_void_p:
     wanted = [name.encode() for name in (_PORTABILITY, _DEBUG_UTILS) if name in offered]
     flags = _ENUMERATE_PORTABILITY if _PORTABILITY in offered else 0
     names = (ctypes.c_char_p * len(wanted))(*wanted)
-    application = structure("IPPIPII", 0, 0, 0, 0, 0, 0, version)
+    application = structure(_APPLICATION_INFO, _APPLICATION, 0, 0, 0, 0, 0, version)
     listener = ctypes.cast(_LISTENER, ctypes.c_void_p).value or 0
-    messenger = structure("IPIIIP", _MESSENGER, 0, 0, _WARNINGS_AND_ERRORS, _GENERAL, listener)
+    messenger = structure(
+        _MESSENGER_INFO, _MESSENGER, 0, 0, _WARNINGS_AND_ERRORS, _GENERAL, listener
+    )
     info = structure(
-        "IPIPIPIP",
-        1,
+        _INSTANCE_INFO,
+        _INSTANCE,
         ctypes.addressof(messenger) if _DEBUG_UTILS in offered else 0,
         flags,
         ctypes.addressof(application),
@@ -182,7 +191,7 @@ def _uint(raw: bytes, offset: int) -> int:
 
 def _describe(loader: ctypes.CDLL, device: ctypes.c_void_p, instance_version: int) -> Device:
     properties = _read(loader.vkGetPhysicalDeviceProperties, device)
-    version, _, vendor_id, _, claimed, raw_name = struct.unpack_from("5I256s", properties)
+    version, _, vendor_id, _, claimed, raw_name = struct.unpack_from(_PROPERTIES, properties)
     usable_version = min(version, instance_version)
     limits = properties[_LIMITS:]
 
@@ -211,7 +220,8 @@ def _describe(loader: ctypes.CDLL, device: ctypes.c_void_p, instance_version: in
 
     memory = _read(loader.vkGetPhysicalDeviceMemoryProperties, device)
     heaps = [
-        struct.unpack_from("QI", memory, 264 + 16 * heap) for heap in range(_uint(memory, 260))
+        struct.unpack_from(_HEAP, memory, _HEAPS + struct.calcsize(_HEAP) * heap)
+        for heap in range(_uint(memory, _HEAP_COUNT))
     ]
     name = text(raw_name)
     vendor, type_ = vendor_name(vendor_id, ""), device_type(name, _TYPES.get(claimed, "other"))
@@ -222,11 +232,11 @@ def _describe(loader: ctypes.CDLL, device: ctypes.c_void_p, instance_version: in
         "integrated": claimed == _INTEGRATED if type_ == "gpu" else None,
         "version": f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
         "total_memory": max((size for size, flags in heaps if flags & _DEVICE_LOCAL), default=None),
-        "max_storage_buffer_range": _uint(limits, 28),
-        "max_push_constants_size": _uint(limits, 32),
-        "max_shared_memory_per_block": _uint(limits, 216) or None,
-        "max_threads_per_block": _uint(limits, 232) or None,
-        "max_block_size": struct.unpack_from("3I", limits, 236),
+        "max_storage_buffer_range": _uint(limits, _BUFFER_RANGE),
+        "max_push_constants_size": _uint(limits, _PUSH_CONSTANTS),
+        "max_shared_memory_per_block": _uint(limits, _SHARED_MEMORY) or None,
+        "max_threads_per_block": _uint(limits, _THREADS) or None,
+        "max_block_size": struct.unpack_from("3I", limits, _BLOCK_SIZE),
         "thread_warp_size": subgroup_size or None,
         "features": features + extensions,
         "identity": lock_identity(type_, vendor, uuid, pci),

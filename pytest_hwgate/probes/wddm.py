@@ -17,6 +17,7 @@ _LIBRARIES = (
     ["gdi32.dll"] if sys.platform == "win32" else ["libdxcore.so", "/usr/lib/wsl/lib/libdxcore.so"]
 )
 _MOST_ADAPTERS = 256
+_REQUEST, _QUERY = "IP", "IIPI0P"  # D3DKMT_ENUMADAPTERS2 and D3DKMT_QUERYADAPTERINFO
 _ADAPTER = struct.Struct("I16x")  # D3DKMT_ADAPTERINFO, of which we need the handle.
 _DEVICE_IDS, _IDS = 31, struct.Struct("4xII16x")  # The query's number, and its vendor and model.
 
@@ -31,7 +32,7 @@ def models(vendor: int) -> list[int]:
     if kernel is None or not hasattr(kernel, "D3DKMTEnumAdapters2"):
         return []
     adapters = ctypes.create_string_buffer(_ADAPTER.size * _MOST_ADAPTERS)
-    request = structure("IP", _MOST_ADAPTERS, ctypes.addressof(adapters))
+    request = structure(_REQUEST, _MOST_ADAPTERS, ctypes.addressof(adapters))
     if status := kernel.D3DKMTEnumAdapters2(request):
         if not is_expected():
             return []  # A container may be allowed no graphics at all.
@@ -40,7 +41,7 @@ def models(vendor: int) -> list[int]:
     found = []
     for (handle,) in _ADAPTER.iter_unpack(adapters.raw[: count * _ADAPTER.size]):
         ids = ctypes.create_string_buffer(_IDS.size)
-        query = structure("IIPI", handle, _DEVICE_IDS, ctypes.addressof(ids), _IDS.size)
+        query = structure(_QUERY, handle, _DEVICE_IDS, ctypes.addressof(ids), _IDS.size)
         if kernel.D3DKMTQueryAdapterInfo(query) == 0:  # It fails for what is no PCI device.
             found.append(_IDS.unpack(ids.raw))
     return [model for own, model in found if own == vendor]

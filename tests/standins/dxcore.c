@@ -2,7 +2,6 @@
    "vendor:model " in hexadecimal for each; vendor 0 is one that is no PCI device. */
 #include "standin.h"
 
-#ifndef MAX_ENUM_ADAPTERS /* Or pass -include d3dkmthk.h, to check the layouts. */
 typedef struct { unsigned hAdapter, luid[2], sources, precise; } D3DKMT_ADAPTERINFO;
 typedef struct { unsigned NumAdapters; D3DKMT_ADAPTERINFO *pAdapters; } D3DKMT_ENUMADAPTERS2;
 typedef struct {
@@ -15,7 +14,6 @@ typedef struct {
     struct { unsigned VendorID, DeviceID, others[4]; } DeviceIds;
 } D3DKMT_QUERY_DEVICE_IDS;
 enum { KMTQAITYPE_PHYSICALADAPTERDEVICEIDS = 31 };
-#endif
 
 enum { FIRST_HANDLE = 0x40000000, INVALID_PARAMETER = (int)0xC000000D };
 static unsigned vendors[16], models[16];

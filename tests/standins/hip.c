@@ -1,6 +1,7 @@
 /* libamdhip64. STANDIN_HIP is hipGetDeviceCount's result, or a way to misbehave. A test holds its
    masks to those of the real HIP. STANDIN_AMD_GPUS has, for each GPU,
    "name|architecture|memory|free memory|units|warp size|integrated|PCI address;". */
+#include "hip_api.h"
 #include "standin.h"
 
 typedef struct {
@@ -34,7 +35,7 @@ static void apply(const char *mask, int is_rocr) {
     }
 }
 
-int hipGetDeviceCount(int *result) {
+hipError_t hipGetDeviceCount(int *result) {
     const char *rest = getenv("STANDIN_AMD_GPUS") ?: "", *mask;
     int code = obey("STANDIN_HIP"), used;
     for (count = 0; count < 16; count++, rest += used) {
@@ -47,29 +48,30 @@ int hipGetDeviceCount(int *result) {
     if ((mask = getenv("ROCR_VISIBLE_DEVICES"))) apply(mask, 1);
     if ((mask = getenv("HIP_VISIBLE_DEVICES") ?: getenv("CUDA_VISIBLE_DEVICES"))) apply(mask, 0);
     *result = code ? 0 : count;
-    return code ? code : count ? 0 : 100;
+    return code ? code : count ? hipSuccess : hipErrorNoDevice;
 }
 
 #ifndef ROCM_5
-int hipGetDevicePropertiesR0600(char *properties, int device) {
+hipError_t hipGetDevicePropertiesR0600(hipDeviceProp_tR0600 *out, int device) {
     Card *card = visible[device];
     if (told("STANDIN_HIP", "lost")) return 999;
-    strcpy(properties, card->name);
-    *(size_t *)(properties + 288) = card->memory;
-    *(size_t *)(properties + 296) = 65536;
-    *(int *)(properties + 308) = card->warp;
-    *(int *)(properties + 320) = 1024;
-    *(int *)(properties + 388) = card->units;
-    *(int *)(properties + 396) = card->integrated;
-    sprintf(properties + 1160, "%s:xnack-", card->arch);
+    memset(out, 0x7f, sizeof *out); /* So that reading another field shows. */
+    strcpy(out->name, card->name);
+    out->totalGlobalMem = card->memory;
+    out->sharedMemPerBlock = 65536;
+    out->warpSize = card->warp;
+    out->maxThreadsPerBlock = 1024;
+    out->multiProcessorCount = card->units;
+    out->integrated = card->integrated;
+    sprintf(out->gcnArchName, "%s:xnack-", card->arch);
     return 0;
 }
 #endif
 
-int hipDeviceGetPCIBusId(char *address, int size, int device) { strncpy(address, visible[device]->pci, size); return 0; }
-int hipSetDevice(int device) { current = device; return 0; }
+hipError_t hipDeviceGetPCIBusId(char *address, int size, int device) { strncpy(address, visible[device]->pci, size); return 0; }
+hipError_t hipSetDevice(int device) { current = device; return 0; }
 
-int hipMemGetInfo(size_t *free, size_t *total) {
+hipError_t hipMemGetInfo(size_t *free, size_t *total) {
     *free = visible[current]->free, *total = visible[current]->memory;
     return told("STANDIN_HIP", "no-memory");
 }
