@@ -24,15 +24,17 @@ MASKS = _ROCR, _HIP, _CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUD
 _LIMITS = limits(1024, 65536, 64)
 
 # Beyond bf16, which every ROCm GPU has. From PyTorch's test helpers, and from AMD's "Data types
-# and precision support". An architecture that is not here does not report them.
-_MATRIX_TYPES = {
-    "gfx94?": ("fp8", "tf32"),
-    "gfx950": ("fp8", "fp4", "tf32"),
-    "gfx120?": ("fp8",),
-    "gfx1250": ("fp8", "fp4"),
-    "gfx90?": (),
-    "gfx1[01]??": (),
+# and precision support". A new member of a family has what the family has.
+_FAMILIES_WITH = {
+    "fp8": ("gfx94?", "gfx95?", "gfx117?", "gfx12??"),
+    "fp4": ("gfx95?", "gfx125?"),
+    "tf32": ("gfx94?", "gfx95?"),
 }
+# Only these are known to lack the rest. No wildcard, since it would speak for the next one too.
+_KNOWN = (
+    *("gfx90[024689ac]", "gfx94[0-2]", "gfx950", "gfx101[0-3]", "gfx103[0-6]"),
+    *("gfx110[0-3]", "gfx115[0-3]", "gfx117[01]", "gfx120[01]", "gfx1250"),
+)
 
 # As HIP gives them: name, architecture, memory, compute units (pairs on RDNA), wavefront size.
 _CARDS = {
@@ -43,20 +45,30 @@ _CARDS = {
 
 
 class RocmArchs(Archs):
-    """Names such as gfx942, and globs over them."""
+    """Names such as gfx942, and globs over them. A gate on gfx1250 takes gfx1250-strict too."""
 
     def name(self, text: str) -> str:
         name = super().name(text)
-        if not re.match(r"gfx[0-9a-f]{3,4}(:|$)", name):
+        if not re.match(r"gfx[0-9a-f]{3,}([:-]|$)", name):
             raise InputError(f"{text!r} is not a ROCm architecture such as 'gfx942'")
         return name
 
     def patterns(self, kind: str, given: Sequence[object]) -> tuple[str, ...]:
         patterns = super().patterns(kind, given)
         for one in patterns:
-            if not re.fullmatch(r"gfx([0-9a-f]{3,4}|[0-9a-f]*[*?\[].*)", one):
+            if not re.fullmatch(r"gfx([0-9a-f]{3,4}(-strict)?|[0-9a-f]*[*?\[].*)", one):
                 raise InputError(f"{one!r} is not a ROCm architecture such as 'gfx942' or 'gfx94*'")
         return patterns
+
+    def matches(self, device: Attrs, patterns: Sequence[str]) -> bool | None:
+        matches = super().matches(device, patterns)
+        return matches if matches is None else matches or _is_one_of(device, patterns)
+
+
+def _is_one_of(device: Attrs, patterns: Sequence[str]) -> bool:
+    """Without a stepping such as -strict, or settings such as :xnack-."""
+    arch = re.split("[:-]", device.get("arch") or "")[0]
+    return any(fnmatchcase(arch, pattern) for pattern in patterns)
 
 
 def _profile(name: str) -> Profile:
@@ -67,10 +79,9 @@ def _profile(name: str) -> Profile:
 
 def _known_features(device: Attrs) -> dict[str, bool]:
     known = dict.fromkeys((*SCALAR_TYPES, "bf16"), True)
-    arch = (device.get("arch") or "").partition(":")[0]
-    for pattern, features in _MATRIX_TYPES.items():
-        if fnmatchcase(arch, pattern):
-            return {**{name: name in features for name in TENSOR_TYPES}, **known}
+    for feature, families in _FAMILIES_WITH.items():
+        if (has := _is_one_of(device, families)) or _is_one_of(device, _KNOWN):
+            known[feature] = has
     return known
 
 

@@ -36,7 +36,8 @@ _ARCHS = {
     "35.11": "cri",
 }
 # From the same runtime: pvc has tf32, as has everything since Xe2, whose versions start at 20.
-_WITHOUT_TF32 = {arch for version, arch in _ARCHS.items() if version < "20"} - {"pvc"}
+_XE2 = 20
+_VERSIONS = {arch: version for version, arch in _ARCHS.items()}
 
 # Name, IP version, memory, execution units, shared memory and float types. The figures are those
 # that users have published from torch.xpu.get_device_properties.
@@ -64,8 +65,12 @@ def _derived_attrs(device: Attrs) -> Attrs:
 def _known_features(device: Attrs) -> dict[str, bool]:
     """PyTorch runs bf16 on every XPU. The driver answers for the other float types."""
     known = {name: True for name in ("bf16", *SCALAR_TYPES) if not name.startswith("float")}
-    if device.get("arch") in _ARCHS.values():
-        known["tf32"] = device["arch"] not in _WITHOUT_TF32
+    version = _VERSIONS.get(device.get("arch") or "") or device.get("ip_version", "")
+    major = version.partition(".")[0]
+    if major.isdecimal() and int(major) >= _XE2:
+        known["tf32"] = True
+    elif version in _ARCHS:
+        known["tf32"] = _ARCHS[version] == "pvc"
     return known
 
 

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 ROOT_VARIABLES = ("ROCM_PATH", "HIP_PATH")
 _WINDOWS = sys.platform == "win32"
-_NAMES = [f"amdhip64_{n}.dll" if _WINDOWS else f"libamdhip64.so.{n}" for n in range(9, 5, -1)]
+# The library path cannot be listed, so we try every number that AMD may come to.
+_NAMES = [f"amdhip64_{n}.dll" if _WINDOWS else f"libamdhip64.so.{n}" for n in range(99, 5, -1)]
 _NAME_IN_TORCH = "amdhip64.dll" if _WINDOWS else "libamdhip64.so"
 _NO_DEVICE = 100
 # Offsets and formats in hipDeviceProp_tR0600, which stays as it is from ROCm 6 on.
@@ -32,14 +33,14 @@ _NAME_SIZE, _INTEGRATED, _ARCH, _PROPERTIES_SIZE = 256, 396, 1160, 1472
 
 
 class Hip:
-    """A loaded HIP. Raises Absent if there is none, or it is too old."""
+    """A loaded HIP. Raises Absent if there is none, or it lacks our calls."""
 
     def __init__(self) -> None:
         places = _places()
         for place, folder in places.items():
             if library := _load_from(folder):
                 if not hasattr(library, "hipGetDevicePropertiesR0600"):
-                    raise Absent(f"the HIP in {place} is older than ROCm 6")
+                    raise Absent(f"the HIP in {place} is older than ROCm 6, or newer than we know")
                 self._library = library
                 self.is_from_a_wheel = place.endswith("wheel")
                 return

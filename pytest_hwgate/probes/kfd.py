@@ -12,6 +12,9 @@ _NODES = "/sys/class/kfd/kfd/topology/nodes"
 # A container sees the host's whole topology. These mean that a GPU was not handed to it.
 _NOT_GIVEN = (errno.ENOENT, errno.EPERM)
 _VEGA_INSTINCTS = (0x6860, 0x66A0, 0x66A1)  # They share their architectures with Radeons.
+# Hundreds of KFD's number for an architecture, which is 90402 for gfx942.
+_INSTINCT_FAMILIES = (904, 905, 1205)
+_OTHER_FAMILIES = (*range(901), 1001, 1003, 1100, 1105, 1107, 1200)
 
 
 class Gpu:
@@ -21,9 +24,10 @@ class Gpu:
         version = properties.get("gfx_target_version", 0)
         self.is_instinct = (
             version in (90008, 90010)
-            or version // 100 in (904, 905, 1205)
+            or version // 100 in _INSTINCT_FAMILIES
             or properties.get("device_id") in _VEGA_INSTINCTS
         )
+        self.is_known = self.is_instinct or version // 100 in _OTHER_FAMILIES
         self.uuid = f"GPU-{properties.get('unique_id', 0):016x}"
         render_node = f"/dev/dri/renderD{properties['drm_render_minor']}"
         self.access_error = open_error("/dev/kfd") or open_error(render_node)

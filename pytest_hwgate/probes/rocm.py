@@ -26,6 +26,11 @@ def probe() -> list[Device]:
         # Every Ryzen laptop has an AMD GPU, and most owners never meant to use ROCm.
         if any(gpu.is_instinct for gpu in gpus) or (asked_for and (gpus or wddm.models(_AMD))):
             raise Broken(f"there is an AMD GPU, but {missing}") from None
+        if not all(gpu.is_known for gpu in gpus):
+            raise Absent(
+                f"{missing}, and we do not know whether this AMD GPU is made for ROCm; "
+                "if it is, list rocm in --hw-targets"
+            ) from None
         raise
     devices = [hip.describe(index) for index in range(hip.count())]
     inner_mask = _HIP if _HIP in os.environ else _CUDA

@@ -22,10 +22,30 @@ _BACKEND = r"\*|level_zero|opencl|cuda|hip|native_cpu|offload|host"
 _NUMBER = r"\s*([+-]?[0-9]{1,9})(?![0-9])[^.]*"
 _DEVICE = rf"gpu|cpu|fpga|host|(\*|{_NUMBER}(\.{_NUMBER})*)(\.\*)*"
 _INTEL, _DISPLAY_CLASS = 0x8086, 3
+# PCI device numbers, from devices_base.inl in Intel's compute runtime.
 _MAX_SERIES = (0x0B69, 0x0B6E, 0x0BD0, *range(0x0BD4, 0x0BDC))
 _FLEX_SERIES = (0x56C0, 0x56C1, 0x56C2)
-_DISCRETE_FAMILIES = (0x0B, 0x49, 0x56, 0xE2)  # The first byte of Max, DG1, Alchemist, Battlemage.
+_CRESCENT_ISLAND = range(0x674C, 0x6751)
+_DATA_CENTRE = (*_MAX_SERIES, *_FLEX_SERIES, *_CRESCENT_ISLAND)
 _TWO_TILES = (0x0B69, 0x0BD4, 0x0BD5, 0x0BD6, 0x0BD7, 0x0BD8)
+_MOST_TILES = 4  # The driver has no room for more.
+# By their first byte: DG1, Alchemist and Battlemage, and then Tiger Lake to Nova Lake.
+_DISCRETE_FAMILIES = (0x49, 0x4F, 0x56, 0xE2)
+_INTEGRATED_FAMILIES = (0x46, 0x4C, 0x64, 0x7D, 0x9A, 0xA7, 0xB0, 0xD7, 0xFD)
+
+
+class _Card:
+    """An Intel GPU that the kernel lists. Windows gives no address."""
+
+    def __init__(self, model: int, address: str | None = None) -> None:
+        self.model = model
+        self.words = f"at {address}" if address else f"of model 0x{model:04X}"
+        is_listed_as_discrete = model in _DATA_CENTRE or model >> 8 in _DISCRETE_FAMILIES
+        # An integrated GPU is always at 00:02.
+        self.is_discrete = ":00:02." not in address if address else is_listed_as_discrete
+        is_integrated = bool(address) and not self.is_discrete
+        self.is_known = is_listed_as_discrete or is_integrated or model >> 8 in _INTEGRATED_FAMILIES
+        self.most_tiles = 1 + (model in _TWO_TILES) if self.is_known else _MOST_TILES
 
 
 def probe() -> list[Device]:
@@ -110,7 +130,7 @@ def _selector_entries() -> list[tuple[bool, str, int | str]]:
 def _no_device(finding: str, *, has_loader: bool) -> Exception:
     """Level Zero has one answer for no GPU, a mask and a dead driver. The kernel tells which."""
     cards = _cards()
-    tiles = sum(1 + (model in _TWO_TILES) for _, model, _ in cards)
+    tiles = sum(card.most_tiles for card in cards)
     mask = os.environ.get(_MASK, "").strip()
     names_no_card = mask not in ("", "default") and all(e[0] >= tiles for e in _mask_entries())
     if cards and names_no_card:
@@ -124,32 +144,37 @@ def _no_device(finding: str, *, has_loader: bool) -> Exception:
     # Most laptops have an Intel GPU that nobody computes on, so one sign is not enough.
     signs = (
         has_driver,
-        any(is_discrete for _, _, is_discrete in cards),
+        any(card.is_discrete for card in cards),
         is_expected(),
-        any(model in _MAX_SERIES + _FLEX_SERIES for _, model, _ in cards),
+        any(card.model in _DATA_CENTRE for card in cards),
     )
     hint = "check that the driver supports the GPU"
     if not has_driver:
         hint = "install Intel's compute runtime, with its Level Zero loader and driver"
     elif not wddm.is_in_use():
         hint += ", and that this user is in the render group"
-    state = Broken if sum(signs) >= 2 else Absent
-    return state(f"{finding}, yet there is an Intel GPU {max(cards)[0]}; {hint}")
+    detail = f"{finding}, yet there is an Intel GPU {max(card.words for card in cards)}; {hint}"
+    if sum(signs) >= 2:
+        return Broken(detail)
+    if unknown := [card.model for card in cards if not card.is_known]:
+        detail += f"; we do not know model 0x{unknown[0]:04X}, so this may be a fault"
+    return Absent(detail)
 
 
-def _cards() -> list[tuple[str, int, bool]]:
-    """Words that tell each Intel GPU apart, its model, and whether it is discrete."""
+def _cards() -> list[_Card]:
     if wddm.is_in_use():
-        return [
-            (f"of model 0x{model:04X}", model, model >> 8 in _DISCRETE_FAMILIES)
-            for model in wddm.models(_INTEL)
-        ]
-    return [
-        # An integrated GPU is always at 00:02.
-        (f"at {address}", pci.number(address, "device"), ":00:02." not in address)
-        for address in pci.addresses(_INTEL)
-        if pci.number(address, "class") >> 16 == _DISPLAY_CLASS and _is_ours(address)
-    ]
+        return [_Card(model) for model in wddm.models(_INTEL)]
+    found = (address for address in pci.addresses(_INTEL) if _is_gpu(address))
+    return [_Card(pci.number(address, "device"), address) for address in found if _is_ours(address)]
+
+
+def _is_gpu(address: str) -> bool:
+    """A data-centre card need not call itself a display controller."""
+    return (
+        pci.number(address, "class") >> 16 == _DISPLAY_CLASS
+        or pci.number(address, "device") in _DATA_CENTRE
+        or pci.link_name(address, "driver") == "xe"
+    )
 
 
 def _is_ours(address: str) -> bool:
