@@ -24,7 +24,7 @@ def probe() -> list[Device]:
         hip = Hip()
     except Absent as missing:
         # Every Ryzen laptop has an AMD GPU, and most owners never meant to use ROCm.
-        if any(gpu.is_instinct for gpu in gpus) or (asked_for and (gpus or wddm.models(_AMD))):
+        if any(gpu.is_instinct for gpu in gpus) or (asked_for and (gpus or _adapters())):
             raise Broken(f"there is an AMD GPU, but {missing}") from None
         if not all(gpu.is_known for gpu in gpus):
             raise Absent(
@@ -33,14 +33,13 @@ def probe() -> list[Device]:
             ) from None
         raise
     devices = [hip.describe(index) for index in range(hip.count())]
-    inner_mask = _HIP if _HIP in os.environ else _CUDA
     # AMD's display driver for Windows brings a HIP that nobody chose.
     is_meant = asked_for or sys.platform != "win32" or hip.is_from_a_wheel
     if not devices:
-        raise _explain_no_device(gpus, inner_mask, is_meant)
+        raise _explain_no_device(gpus, is_meant)
     if not is_meant and all(device["integrated"] for device in devices):
         raise Absent("the only AMD GPU is an integrated one; to use it, list rocm in --hw-targets")
-    variable = next((name for name in (inner_mask, _ROCR) if name in os.environ), _HIP)
+    variable = next((name for name in (_inner_mask(), _ROCR) if name in os.environ), _HIP)
     return [
         {**device, "mask": mask}
         for device, mask in zip(devices, masks(variable, len(devices)), strict=True)
@@ -55,12 +54,29 @@ def free_memory(identity: str) -> int:
     return hip.free_memory(matches[0])
 
 
-def _explain_no_device(gpus: list[kfd.Gpu], inner_mask: str, is_meant: bool) -> Unavailable:
+def _inner_mask() -> str:
+    return _HIP if _HIP in os.environ else _CUDA
+
+
+def _is_switched_off() -> bool:
+    return any(asks_for_no_gpu(first_entry(mask)) for mask in (_ROCR, _inner_mask()))
+
+
+def _adapters() -> list[int]:
+    try:
+        return wddm.models(_AMD)
+    except Broken:
+        if _is_switched_off():  # No answer would have given the tests a GPU.
+            raise hidden_by(_ROCR, _inner_mask()) from None
+        raise
+
+
+def _explain_no_device(gpus: list[kfd.Gpu], is_meant: bool) -> Unavailable:
+    inner_mask = _inner_mask()
     usable: list[str | None] = [gpu.uuid for gpu in gpus if not gpu.access_error]
     if is_meant and not gpus:
-        usable = [None for _ in wddm.models(_AMD)]  # Windows gives no UUID.
-    switched_off = any(asks_for_no_gpu(first_entry(mask)) for mask in (_ROCR, inner_mask))
-    if switched_off or (usable and not _masks_may_name_one_of(usable, inner_mask)):
+        usable = [None for _ in _adapters()]  # Windows gives no UUID.
+    if _is_switched_off() or (usable and not _masks_may_name_one_of(usable, inner_mask)):
         return hidden_by(_ROCR, inner_mask)
     finding = with_variables("HIP has no device", _ROCR, inner_mask)
     if not gpus and not usable:

@@ -129,9 +129,14 @@ def _selector_entries() -> list[tuple[bool, str, int | str]]:
 
 def _no_device(finding: str, *, has_loader: bool) -> Exception:
     """Level Zero has one answer for no GPU, a mask and a dead driver. The kernel tells which."""
-    cards = _cards()
-    tiles = sum(card.most_tiles for card in cards)
     mask = os.environ.get(_MASK, "").strip()
+    try:
+        cards = _cards()
+    except Broken:
+        if mask == "-1":  # No answer would have given the tests a GPU.
+            return hidden_by(_MASK)
+        raise
+    tiles = sum(card.most_tiles for card in cards)
     names_no_card = mask not in ("", "default") and all(e[0] >= tiles for e in _mask_entries())
     if cards and names_no_card:
         return hidden_by(_MASK)

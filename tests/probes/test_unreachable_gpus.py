@@ -103,3 +103,29 @@ def test_xpu_has_no_device_under_wsl(project, adapters, has_driver, env, state):
     if has_driver:
         level_zero(project)
     assert probe(project, "xpu", **env)["state"] == state
+
+
+NO_LIST = {**EXPECTED, "STANDIN_DXCORE": "-1073741790"}
+
+
+@pytest.mark.parametrize("hip", ["", None])
+@pytest.mark.parametrize(
+    ("mask", "state"),
+    [
+        ({HIP: "-1"}, "hidden"),
+        ({CUDA: ""}, "hidden"),
+        ({ROCR: "-1"}, "hidden"),
+        ({HIP: "0"}, "broken"),
+    ],
+)
+def test_rocm_that_is_switched_off_needs_no_list_of_adapters(project, hip, mask, state):
+    wsl(project, AMD, hip)
+    assert probe(project, "rocm", **NO_LIST, **mask)["state"] == state
+
+
+@pytest.mark.real_software
+@pytest.mark.parametrize(("mask", "state"), [("-1", "hidden"), ("0", "broken"), ("", "broken")])
+def test_xpu_that_is_switched_off_needs_no_list_of_adapters(project, mask, state):
+    wsl(project, ARC)
+    level_zero(project)
+    assert probe(project, "xpu", **NO_LIST, **{MASK: mask})["state"] == state
