@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
@@ -94,6 +95,8 @@ def twin_masks(variables: dict[str, str]) -> dict[str, str]:
 
 def _spread(masks: Sequence[Mask], turn: int, taken: Mapping[str, str]) -> dict[str, str]:
     """HIP follows CUDA's list unless it has one of its own."""
+    if sys.platform == "win32":  # There the mask is a set, so a worker loses the earlier cards.
+        masks, turn = masks[turn % len(masks) :], 0
     variables = rotate_masks(masks, turn, taken)
     if _CUDA not in taken:
         return twin_masks(variables)

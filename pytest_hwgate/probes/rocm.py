@@ -11,10 +11,13 @@ from .native import asks_for_no_gpu, first_entry, hidden_by, is_expected, masks,
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from .native import Device
 
 _ROCR, _HIP, _CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
 _AMD = 0x1002
+_WINDOWS = sys.platform == "win32"
 
 
 def probe() -> list[Device]:
@@ -34,15 +37,13 @@ def probe() -> list[Device]:
         raise
     devices = [hip.describe(index) for index in range(hip.count())]
     # AMD's display driver for Windows brings a HIP that nobody chose.
-    is_meant = asked_for or sys.platform != "win32" or hip.is_from_a_wheel
+    is_meant = asked_for or not _WINDOWS or hip.is_from_a_wheel
     if not devices:
         raise _explain_no_device(gpus, is_meant)
     if not is_meant and all(device["integrated"] for device in devices):
         raise Absent("the only AMD GPU is an integrated one; to use it, list rocm in --hw-targets")
-    variable = next((name for name in (_inner_mask(), _ROCR) if name in os.environ), _HIP)
     return [
-        {**device, "mask": mask}
-        for device, mask in zip(devices, masks(variable, len(devices)), strict=True)
+        {**device, "mask": mask} for device, mask in zip(devices, _masks(len(devices)), strict=True)
     ]
 
 
@@ -54,12 +55,25 @@ def free_memory(identity: str) -> int:
     return hip.free_memory(matches[0])
 
 
-def _inner_mask() -> str:
-    return _HIP if _HIP in os.environ else _CUDA
+def _variables() -> list[str]:
+    """The masks that are set and that HIP obeys, in the order in which it applies them."""
+    inner = _HIP if _HIP in os.environ else _CUDA
+    names = [inner] if _WINDOWS else [_ROCR, inner]  # Windows has no ROCr.
+    return [name for name in names if name in os.environ]
+
+
+def _masks(count: int) -> Sequence[tuple[str, str] | None]:
+    own = masks([_HIP, *_variables()][-1], count)
+    if not _WINDOWS:
+        return own
+    # There the mask is a set, so a UUID's place in it says nothing about its device's.
+    if all(entry.isdecimal() for _, entry in own):
+        return sorted(own, key=lambda mask: int(mask[1]))
+    return [None] * count
 
 
 def _is_switched_off() -> bool:
-    return any(asks_for_no_gpu(first_entry(mask)) for mask in (_ROCR, _inner_mask()))
+    return any(asks_for_no_gpu(first_entry(name)) for name in _variables())
 
 
 def _adapters() -> list[int]:
@@ -67,18 +81,17 @@ def _adapters() -> list[int]:
         return wddm.models(_AMD)
     except Broken:
         if _is_switched_off():  # No answer would have given the tests a GPU.
-            raise hidden_by(_ROCR, _inner_mask()) from None
+            raise hidden_by(*_variables()) from None
         raise
 
 
 def _explain_no_device(gpus: list[kfd.Gpu], is_meant: bool) -> Unavailable:
-    inner_mask = _inner_mask()
     usable: list[str | None] = [gpu.uuid for gpu in gpus if not gpu.access_error]
     if is_meant and not gpus:
         usable = [None for _ in _adapters()]  # Windows gives no UUID.
-    if _is_switched_off() or (usable and not _masks_may_name_one_of(usable, inner_mask)):
-        return hidden_by(_ROCR, inner_mask)
-    finding = with_variables("HIP has no device", _ROCR, inner_mask)
+    if _is_switched_off() or (usable and not _masks_may_name_one_of(usable)):
+        return hidden_by(*_variables())
+    finding = with_variables("HIP has no device", *_variables())
     if not gpus and not usable:
         return Absent(finding)
     if error := None if usable else gpus[0].access_error:
@@ -92,16 +105,18 @@ def _explain_no_device(gpus: list[kfd.Gpu], is_meant: bool) -> Unavailable:
     )
 
 
-def _masks_may_name_one_of(uuids: list[str | None], inner_mask: str) -> bool:
+def _masks_may_name_one_of(uuids: list[str | None]) -> bool:
     """Only a mask's first entry decides whether anything is left. In doubt, it names a GPU."""
 
-    def names_one(entry: str | None, count: int) -> bool:
-        if entry is None:
-            return True
+    def names_one(entry: str, count: int) -> bool:
         if entry.isdecimal():
             return int(entry) < count
         return any(uuid is None or uuid.upper().startswith(entry.upper()) for uuid in uuids)
 
     count = len(uuids)
-    after_rocr = min(count, len(os.environ[_ROCR].split(","))) if _ROCR in os.environ else count
-    return names_one(first_entry(_ROCR), count) and names_one(first_entry(inner_mask), after_rocr)
+    for name in _variables():
+        entries = os.environ[name].split(",")
+        if not names_one(entries[0].strip(), count):
+            return False
+        count = min(count, len(entries))
+    return True

@@ -35,6 +35,15 @@ static void apply(const char *mask, int is_rocr) {
     }
 }
 
+#ifdef _WIN32
+/* HIP asks Windows. MinGW's C runtime has a copy of its own, which misses what Python has set. */
+unsigned long GetEnvironmentVariableA(const char *name, char *value, unsigned long size);
+static char setting[4096];
+#define getenv(name) (GetEnvironmentVariableA(name, setting, sizeof setting) ? strdup(setting) : NULL)
+#endif
+
+static int by_place(const void *one, const void *other) { return *(Card **)one - *(Card **)other; }
+
 hipError_t hipGetDeviceCount(int *result) {
     const char *rest = getenv("STANDIN_AMD_GPUS") ?: "", *mask;
     int code = obey("STANDIN_HIP"), used;
@@ -45,8 +54,13 @@ hipError_t hipGetDeviceCount(int *result) {
             break;
         sprintf(card->uuid, "GPU-%x00000000000000", 0xab + count);
     }
+#ifndef _WIN32 /* Windows has no ROCr. */
     if ((mask = getenv("ROCR_VISIBLE_DEVICES"))) apply(mask, 1);
+#endif
     if ((mask = getenv("HIP_VISIBLE_DEVICES") ?: getenv("CUDA_VISIBLE_DEVICES"))) apply(mask, 0);
+#ifdef _WIN32 /* There the mask is a set. */
+    qsort(visible, count, sizeof *visible, by_place);
+#endif
     *result = code ? 0 : count;
     return code ? code : count ? hipSuccess : hipErrorNoDevice;
 }
