@@ -30,7 +30,9 @@ class ChildLog:
 
     def take_new(self) -> list[tuple[str | None, bool, str]]:
         """A forked test that reads them moves its parent's position in the file too."""
-        return [tuple(json.loads(line)) for line in self._file.readall().splitlines()]
+        first = self._file.read(1)  # One system call, where there is nothing.
+        lines = (first + self._file.readall()).splitlines() if first else ()
+        return list(map(tuple, map(json.loads, lines)))
 
     def close(self) -> None:
         self._file.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -87,6 +88,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.disable()  # It would search millions of tests for cycles, again for each record.
     try:
         text, code = options.run(options)
     except InputError as error:
@@ -94,6 +96,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _BAD_INPUT
     except KeyboardInterrupt:
         return 130
+    finally:
+        gc.enable()
     try:
         print(text, end="\n" if text else "", flush=True)
     except BrokenPipeError:  # As under `| head`.

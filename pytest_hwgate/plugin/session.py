@@ -118,7 +118,7 @@ class Gates:
         marks = marks_named(self.markers.gates, item)
         if not marks and not self.in_use:
             return None
-        return self.reader().needs_of(item, marks)
+        return (self._reader or self.reader()).needs_of(item, marks)
 
 
 class Session:

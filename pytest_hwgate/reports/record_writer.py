@@ -6,6 +6,7 @@ import contextlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from json.encoder import encode_basestring_ascii as _quoted
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -50,19 +51,21 @@ class RecordFile:
 
     def update(
         self,
-        running: Sequence[str],
+        running: Iterable[str],
         finished: tuple[int, Test] | None = None,
         shared: Iterable[SharedQuestion] = (),
     ) -> None:
         """`finished` is a test, after its place among the record's tests."""
         if self._file is None:
             return
-        update: dict[str, Any] = {"running": running}
+        update = f'"running": [{", ".join(map(_quoted, running))}]'
         if finished:
-            update |= {"place": finished[0], "test": self._tables.test_data(finished[1])}
+            test = _test_text(self._tables.test_data(finished[1]))
+            update += f', "place": {finished[0]}, "test": {test}'
             self._tables.add_shared(shared)
-            update |= {name: new for name, new in self._tables.take_new().items() if new}
-        line = b",\n" + json.dumps(update).encode()
+            if self._tables.has_new:
+                update += f", {json.dumps(self._tables.take_new())[1:-1]}"
+        line = f",\n{{{update}}}".encode()
         with contextlib.suppress(OSError):  # If the disk stays full, `finish` says so.
             self._file.seek(self._end)
             self._file.write(line + _END)  # One write, which a kill cannot cut in two.
@@ -83,6 +86,7 @@ class _Tables:
 
     def __init__(self) -> None:
         self._new: dict[str, list[Any]] = {name: [] for name in TABLES}
+        self.has_new = False
         self._taken = dict.fromkeys(TABLES, 0)
         self._text = cache(lambda text: self._add("texts", text))
         self._question = cache(lambda one: self._add("questions", _without_defaults(one)))
@@ -117,12 +121,14 @@ class _Tables:
 
     def take_new(self) -> dict[str, list[Any]]:
         new, self._new = self._new, {name: [] for name in TABLES}
+        self.has_new = False
         for name, entries in new.items():
             self._taken[name] += len(entries)
         return new
 
     def _add(self, table: str, entry: object) -> int:
         self._new[table].append(entry)
+        self.has_new = True
         return self._taken[table] + len(self._new[table]) - 1
 
     def _add_result(self, result: Result) -> int:
@@ -140,12 +146,19 @@ def _without_defaults(
     return {key: value for key, value in entry._asdict().items() if value != defaults.get(key)}
 
 
+def _test_text(entry: Sequence[Any]) -> str:
+    """As `json.dumps` gives it, in a fifth of the time. Each test is written three times."""
+    family = f", {_quoted(entry[3])}" if len(entry) > 3 else ""
+    return f"[{_quoted(entry[0])}, {_quoted(entry[1])}, {entry[2]}{family}]"
+
+
 def _one_entry_to_a_line(data: Mapping[str, Any]) -> str:
     """For grep and diff."""
 
-    def text(value: object) -> str:
+    def text(key: str, value: object) -> str:
         if value and isinstance(value, list):
-            return "[\n" + ",\n".join(map(json.dumps, value)) + "\n]"
+            lines = map(_test_text if key == "tests" else json.dumps, value)
+            return "[\n" + ",\n".join(lines) + "\n]"
         return json.dumps(value)
 
-    return "{" + ", ".join(f'"{key}": {text(value)}' for key, value in data.items()) + "}\n"
+    return "{" + ", ".join(f'"{key}": {text(key, value)}' for key, value in data.items()) + "}\n"

@@ -134,9 +134,11 @@ class Notebook:
 
     def within(self, item: pytest.Item) -> list[Query]:
         """What the test has asked, and what its wider fixtures have required."""
-        fixtures = [one for name in fixtures_used(item) for one in self.by_fixture.get(name, ())]
-        own = item.stash.get(NOTES, None)
-        return [query for notes in (*fixtures, own) if notes for query in notes.queries]
+        queries = []
+        for name in fixtures_used(item) if self.by_fixture else ():
+            for notes in self.by_fixture.get(name, ()):
+                queries += notes.queries
+        return queries + item.stash[NOTES].queries if NOTES in item.stash else queries
 
 
 def variable_queries(requirement: Requirement) -> tuple[Query, ...]:

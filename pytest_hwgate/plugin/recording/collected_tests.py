@@ -29,8 +29,9 @@ Forecaster = Callable[[Evidence], tuple[str, str]]
 
 def recorded_id(item: pytest.Item) -> str:
     """The test's id, without the "@group" that xdist up to 3.8 appends under --dist loadgroup."""
-    plain = f"{item.parent.nodeid}::{item.name}" if item.parent else item.nodeid
-    return plain if item.nodeid.startswith(f"{plain}@") else item.nodeid
+    nodeid = item.nodeid
+    plain = f"{item.parent.nodeid}::{item.name}" if "@" in nodeid and item.parent else nodeid
+    return plain if nodeid.startswith(f"{plain}@") else nodeid
 
 
 def recorded_test(item: pytest.Item, needs: Needs | None, result: Result) -> Test:
@@ -47,7 +48,9 @@ def recorded_test(item: pytest.Item, needs: Needs | None, result: Result) -> Tes
 
 def _name_as_written(item: pytest.Function) -> str:
     """The name in the source: test_x, of which PyTorch's `parametrize` makes test_x_case1."""
-    written = getattr(inspect.unwrap(item.function), "__name__", "")
+    function = item.obj
+    function = inspect.unwrap(function) if hasattr(function, "__wrapped__") else function
+    written = getattr(function, "__name__", "")
     return written if item.originalname.startswith(f"{written}_") else item.originalname
 
 

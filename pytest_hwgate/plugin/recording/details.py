@@ -6,7 +6,6 @@ import hashlib
 import json
 from collections.abc import Generator
 from functools import cache, lru_cache
-from typing import Any
 
 import pytest
 
@@ -26,8 +25,9 @@ _HAS_FAILED: pytest.StashKey[bool] = pytest.StashKey()
 
 
 def device_types(verdict: Verdict | None) -> tuple[str, ...]:
-    devices = verdict.devices if verdict else ()
-    return tuple(sorted({f"{device.kind} {device.type}" for device in devices}))
+    if not (verdict and verdict.devices):
+        return ()
+    return tuple(sorted({f"{device.kind} {device.type}" for device in verdict.devices}))
 
 
 def received_model(needs: Needs, verdict: Verdict | None) -> str:
@@ -74,9 +74,10 @@ class ReportDetails:
 
     def _details(
         self, item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport
-    ) -> dict[str, Any]:
+    ) -> tuple[str, ...]:
+        """The arguments of `progress.with_details`, and the reason. Any plugin can send text."""
         notes = item.stash.get(NOTES, None) or Notes()
-        needs = self._gates.needs_of(item) or UNGATED
+        needs = (notes.needs if notes.is_judged else self._gates.needs_of(item)) or UNGATED
         raised = call.excinfo.value if call.excinfo else None
         if raised is not None and (query := vars(raised).get("hwgate_query")):
             notes.add(query)  # pytest raises a cached fixture's skip again for each of its users.
@@ -85,15 +86,15 @@ class ReportDetails:
         queries = [*self._notebook.within(item), *notes.variables]
         required = [q.requirement for q in queries if q.required and q.requirement is not None]
         declared = self._declared(needs)
-        return {
-            "requirement": needs.text(*required) if required else declared,
-            "declared": declared,
-            "reason": self._for_sending(saved_reason(report, raised)) if report.longrepr else "",
-            "devices": device_types(notes.verdict),
-            "model": received_model(needs, notes.verdict),
-            "questions": [tuple(self._questions.of(query)) for query in queries],
-            "doubt": "it has an xfail_hw" if needs.xfails else _doubt_of_a_rerun(item, raised),
-        }
+        return (
+            needs.text(*required) if required else declared,
+            declared,
+            "\n".join(device_types(notes.verdict)),
+            received_model(needs, notes.verdict) if needs.cases else "",
+            json.dumps(list(map(self._questions.of, queries))) if queries else "[]",
+            "it has an xfail_hw" if needs.xfails else _doubt_of_a_rerun(item, raised),
+            self._for_sending(saved_reason(report, raised)) if report.longrepr else "",
+        )
 
 
 def _doubt_of_a_rerun(item: pytest.Item, raised: BaseException | None) -> str:

@@ -23,7 +23,7 @@ from ..options import is_distributed, usage_errors
 from ..session import CollectionState
 from ..xdist.internals import worker_of
 from .collected_tests import CollectedTests
-from .progress import Progress
+from .progress import Progress, changed
 from .questions import Questions
 
 _FINISHED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
@@ -52,10 +52,9 @@ class Recorder:
         self._tests: list[Test] = []
         self._places: dict[object, int] = {}
         self._recorded_ids: dict[str, str] = {}
-        self._progress: dict[object, Progress] = {}
-        self._running: list[str] = []
+        self._progress: dict[object, tuple[Test, Progress]] = {}  # Of the tests under way.
+        self._running: dict[str, None] = {}
         self._first_worker: dict[str, str] = {}
-        self._results: dict[Result, Result] = {}  # Equal results are one object.
         self._shared: dict[SharedQuestion, None] = {}
         self._collections: list[bool] = []
         self._collections_due = 1
@@ -114,21 +113,21 @@ class Recorder:
             earlier = self._get(test.id)
             was_deselected = earlier and earlier.result.outcome == "deselected"
             if earlier is None or (was_deselected and test.result.is_waiting):
-                self._put(test.id, test, test.result._replace(machine=number))
+                self._put(test.id, test, changed(test.result, machine=number))
         if len(self._collections) >= self._collections_due:
             self._write()
 
     def _get(self, key: object) -> Test | None:
         return self._tests[self._places[key]] if key in self._places else None
 
-    def _put(self, key: object, test: Test, result: Result) -> None:
+    def _put(self, key: object, test: Test, result: Result) -> int:
         place = self._places.setdefault(key, len(self._tests))
-        shared = self._results.setdefault(result, result)
-        self._tests[place : place + 1] = [Test(test.id, test.function, shared, test.family)]
+        self._tests[place : place + 1] = [Test(test.id, test.function, result, test.family)]
+        return place
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if self._file and (own := self._recorded_ids.get(nodeid, nodeid)) not in self._running:
-            self._running.append(own)
+            self._running[own] = None
             self._file.update(self._running)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -136,31 +135,28 @@ class Recorder:
         # Under --dist each a test runs on every worker, and each run gets an entry.
         is_repeat = worker and self._first_worker.setdefault(nodeid, worker) != worker
         key = (nodeid, worker) if is_repeat else nodeid
-        test = self._get(key) or self._get(nodeid) or Test(nodeid, nodeid, Result("not_run"))
-        if report.when == "setup" or key not in self._progress:
-            result = test.result
-            if report.when == "setup":
-                machine = self._machine_of_worker.get(worker, result.machine)
-                result = result._replace(
-                    outcome="not_run", reason="", by_gate=False, machine=machine
-                )
-            self._progress[key] = Progress(result)
-        progress = self._progress[key]
+        when, under_way = report.when, self._progress.get(key)
+        if under_way is None:
+            test = self._get(key) or self._get(nodeid) or Test(nodeid, nodeid, Result("not_run"))
+            under_way = self._progress[key] = test, Progress(test.result)
+        test, progress = under_way
+        if when == "setup":
+            progress.begin(self._machine_of_worker.get(worker))
         progress.add(report)
-        if progress.result != test.result or key not in self._places:
-            self._put(key, test, progress.result)
-        if report.when not in ("setup", "call"):  # A crashed worker's report is of no phase.
+        if when not in ("setup", "call"):  # A crashed worker's report is of no phase.
             del self._progress[key]
-            self._save(self._places[key], report)
+            self._save(self._put(key, test, progress.result), report)
 
     def _save(self, place: int, last: pytest.TestReport) -> None:
-        sent = getattr(last, "hwgate_shared", ())
-        shared = [SharedQuestion(Question(*question), *rest) for question, *rest in sent]
-        new = [one for one in shared if one not in self._shared]
-        self._shared |= dict.fromkeys(new)
+        new = []
+        for question, *rest in getattr(last, "hwgate_shared", ()):
+            if (shared := SharedQuestion(Question(*question), *rest)) not in self._shared:
+                self._shared[shared] = None
+                new.append(shared)
         if self._file:
-            self._running = [one for one in self._running if one != self._tests[place].id]
-            self._file.update(self._running, (place, self._tests[place]), new)
+            test = self._tests[place]
+            self._running.pop(test.id, None)
+            self._file.update(self._running, (place, test), new)
 
     def pytest_keyboard_interrupt(self) -> None:
         self._stopped = True
@@ -169,6 +165,8 @@ class Recorder:
     def pytest_sessionfinish(
         self, session: pytest.Session, exitstatus: int
     ) -> Generator[None, object, object]:
+        for key, (test, progress) in self._progress.items():
+            self._put(key, test, progress.result)
         # xdist ends in order when it runs out of restarts, with tests still waiting.
         waiting = any(test.result.is_waiting for test in self._tests)
         stopped = self._stopped or session.shouldfail or session.shouldstop or waiting
