@@ -31,8 +31,9 @@ def test_examples_with_every_driver(examples):
     examples.cuda(H100)
     examples.pocl()
     examples.lavapipe()
-    # No stand-in runs a kernel, and test_pytorch_migration.py has PyTorch.
-    run = examples.run("-m", "not accel", "--ignore=test_cuda.py", "--ignore=pytorch")
+    # No stand-in runs a kernel, and the porting guide's tests have PyTorch and JAX.
+    ignored = [f"--ignore={name}" for name in ("test_cuda.py", "pytorch", "jax")]
+    run = examples.run("-m", "not accel", *ignored)
     assert (len(run.named("passed")), run.named("skipped"), run.code) == (5, [], 0)
 
 
@@ -40,7 +41,8 @@ def test_examples_with_every_driver(examples):
 def recipes(project):
     imports, *markers, whole_module = blocks("docs/recipes.md")
     # test_pytorch_migration.py runs these, each in the setting that it needs.
-    markers = [code for code in markers if not re.search("tolerance|given|RANKS|json", code)]
+    elsewhere = "tolerance|given|RANKS|def pytest_|CUDASIM"
+    markers = [code for code in markers if not re.search(elsewhere, code)]
     project.write("test_recipes.py", "\n".join([imports, *markers]))
     project.write("test_module.py", imports + whole_module)
     project.write("deep_gemm.py", "")
