@@ -1,6 +1,7 @@
 """docs/migration.md, the PyTorch example and the recipes that need a framework, run as written."""
 
 import re
+import shlex
 import shutil
 from textwrap import dedent
 
@@ -20,10 +21,9 @@ def blocks(page, heading):
     return re.findall(r"```\w+\n(.*?)```", section, re.S)
 
 
-def recipe(heading):
-    return (
-        "import os\nimport pytest\nimport pytest_hwgate as hw\n" + blocks("recipes.md", heading)[-1]
-    )
+def recipe(heading, block=-1):
+    imports = "import os\nimport pytest\nimport pytest_hwgate as hw\n"
+    return imports + blocks("recipes.md", heading)[block]
 
 
 USERS_OF_HELPERS = """
@@ -252,3 +252,65 @@ def test_known_failures_in_a_file(project, profile, xfailed):
     """
     project.suite(tests, "test_ops.py")
     assert project.run(f"--hw-as={profile}").named("xfail") == xfailed
+
+
+@pytest.mark.parametrize(
+    ("machine", "xfailed"),
+    [("mi300x", ["test_scan"]), ("h100", []), ("565.57.01", ["test_graph"]), ("570.86.15", [])],
+)
+def test_known_failures_of_a_vendor_or_a_driver(project, machine, xfailed):
+    project.write("known_failures.json", blocks("recipes.md", "Known failures")[0])
+    project.write("conftest.py", recipe("Known failures"))
+    project.suite("def test_scan(): assert False\ndef test_graph(): assert False", "test_ops.py")
+    if machine[0].isdigit():
+        project.cuda(H100)
+        profile = project.hwgate("detect", "--json").stdout.replace("570.86.15", machine)
+        machine = project.write("runner.json", profile)
+    run = project.run(f"--hw-as={machine}")
+    assert run.named("xfail") == xfailed
+    assert len(run.named("failed")) == 2 - len(xfailed)
+
+
+def test_own_option_as_the_runs_device(project):
+    project.cuda(H100)
+    project.write("conftest.py", recipe("Your own `--device` option, for the whole"))
+    project.suite("""
+        DEVICE = hw.default_device()
+
+        @pytest.mark.requires_cuda
+        def test_cuda(): assert DEVICE == "cuda"
+        def test_any(): print(f"on {DEVICE};")
+    """)
+    for args in (["--device=cpu"], ["--hw-device=cpu"], ["--device=cpu", "-n1"]):
+        run = project.run("-rP", *args)
+        assert run.outcomes == {"test_cuda": "skipped", "test_any": "passed"}
+        assert "on cpu;" in run.text
+    assert project.run("--device=cuda").named("passed") == ["test_cuda", "test_any"]
+    assert project.run("--device=rocm").code == 1
+
+
+@pytest.mark.parametrize(
+    ("args", "passed", "skipped"),
+    [
+        ([], "cpu", ""),
+        (["--device=cuda,mps"], "cuda", "mps"),
+        (["--device=all"], "cpu cuda", "xpu mps"),
+    ],
+)
+def test_own_option_for_a_fixtures_cases(project, args, passed, skipped):
+    project.write("conftest.py", recipe("Your own `--device` option, for a fixture"))
+    project.write("torch/__init__.py", "device = str")
+    project.suite("def test_it(device): assert hw.meets(device)")
+    run = project.run("--hw-as=t4", *args)
+    assert run.named("passed") == [f"test_it[{name}]" for name in passed.split()]
+    assert run.named("skipped") == [f"test_it[{name}]" for name in skipped.split()]
+
+
+def test_simulator_job(project):
+    project.write("test_kernels.py", recipe("A simulator", 0))
+    setting, _, *args = shlex.split(blocks("recipes.md", "A simulator")[1])
+    run = project.run(*args, **dict([setting.split("=")]))
+    assert run.outcomes == {"test_kernel": "passed", "test_generated_ptx": "skipped"}
+    assert "2 of 2 gated tests" in project.hwgate("merge", "simulator.json").text
+    project.cuda(T4)
+    assert len(project.run("--hw-covered-by=simulator.json").named("passed")) == 2
