@@ -5,10 +5,11 @@ from __future__ import annotations
 import atexit
 import json
 import os
+import sys
 import unittest
 from functools import cache
 from pathlib import Path
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import NamedTuple
 
 from . import child_log
@@ -26,10 +27,12 @@ class StandaloneAnswerer:
     def __init__(self) -> None:
         folder, inherited, backends = json.loads(os.environ.get(INHERITED_VARIABLE, '[".",{},{}]'))
         settings = Settings({**look_up(), **{name: Given(*one) for name, one in inherited.items()}})
-        registry = Registry()  # No conftest is read here, so the project's own kinds are unknown.
+        registry = Registry()
         known = {own: kind for own, kind in backends.items() if kind in (None, *registry.kinds)}
         if known and settings.framework:
             registry.add_framework(settings.framework, known)
+        elif settings.framework and settings.framework not in registry.frameworks:
+            _call_imported_hooks(registry)
         self._testbed = Testbed(registry, settings, Path(folder), lenient=bool(inherited))
         if problem := self._testbed.missing_framework():
             raise InputError(problem)
@@ -66,6 +69,15 @@ class StandaloneAnswerer:
 
 
 answerer = cache(StandaloneAnswerer)
+
+
+def _call_imported_hooks(registry: Registry) -> None:
+    """No conftest is read here, so a project's framework comes from a module that it imported."""
+    # Any attribute of a lazy module would load it, and a mock has every name.
+    modules = (one for one in list(sys.modules.values()) if type(one) is ModuleType)
+    hooks = (vars(module).get("pytest_hwgate_register") for module in modules)
+    for hook in dict.fromkeys(filter(None, hooks)):
+        hook(registry)
 
 
 class Judgement(NamedTuple):

@@ -198,3 +198,46 @@ def test_bad_device_is_a_usage_error_and_backend_needs_a_device(project):
     outcomes, run = project.gate("backend('cuda')")
     assert outcomes == ["error"]
     assert "or hwgate_device to be set" in run.text
+
+
+GATES = """
+    import os, unittest
+    import pytest_hwgate as hw
+
+    os.environ.update(HWGATE_FRAMEWORK="tiny", HWGATE_DEVICE=os.environ["DEV"])
+
+    def pytest_hwgate_register(registry):
+        backends = {"CPU": "cpu", "PYTHON": None, "NV": "cuda", "AMD": "rocm", "CL": "opencl"}
+        registry.add_framework("tiny", {**backends, "VK": "vulkan"}, gpu_backends=["VK"])
+"""
+
+
+@pytest.fixture
+def tiny(project):
+    project.write("gates.py", GATES)
+    project.write("conftest.py", "from gates import pytest_hwgate_register")
+    return project
+
+
+def test_script_knows_the_framework_of_a_module_that_it_imported(tiny):
+    tiny.write(
+        "test_script.py",
+        """
+        import sys, unittest.mock
+        import conftest
+        from gates import hw
+
+        sys.modules["mocked"] = unittest.mock.Mock(pytest_hwgate_register=1)
+
+        class Test(unittest.TestCase):
+            @hw.gate(hw.backend("PYTHON"))
+            def test_python(self): pass
+
+            @hw.gate(hw.backend("CPU"))
+            def test_cpu(self): assert False
+        """,
+    )
+    run = tiny.python("-m", "unittest", "test_script", DEV="PYTHON")
+    assert "OK (skipped=1)" in run.text
+    assert tiny.run(DEV="PYTHON").code == 0
+    assert "there is no default device" in tiny.python("-m", "unittest", DEV="NV").text
