@@ -7,7 +7,7 @@ from typing import Any
 from ..hardware.kind import Attrs, Kind, Kinds, NoArchGates
 from ..packages import package_folders
 
-# `torch_devices` takes these names on machines without their packages too.
+# `torch_devices` and `backend` take these names on machines without their packages too.
 WELL_KNOWN = ("npu", "hpu", "musa", "mlu")
 
 
@@ -45,6 +45,7 @@ KIND = Kind(
     default_case=False,
     is_rare=True,
     frameworks={"torch": "{platform}:{index}"},
+    platform_aliases={name: name for name in WELL_KNOWN},
     archs=NoArchGates(),
     features=("bf16",),
     derived_attrs=_derived_attrs,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ..errors import GateError, InputError
-from ..hardware.kind import HOST, Kinds
+from ..hardware.kind import HOST, Backend, Kinds
 from ..hardware.machine import Machine, Runtime
 from ..hardware.target import Target
 from ..hardware.target_list import TargetSpec
@@ -87,15 +87,28 @@ class BackendAtom(Atom):
     def for_kinds(self, kinds: Kinds) -> BackendAtom:
         """With each name as it is registered. A kind stands for all of its backends."""
         known = kinds.backends
-        names = (
-            known[n.lower()].name if n.lower() in known else kinds.find(n).name for n in self.names
-        )
-        return BackendAtom(tuple(names))
 
-    def is_met_by(self, kind: str, backend: str, kinds: Kinds) -> bool:
-        return backend in self.names or (
-            kind in self.names and not (backend and kind in kinds.backends)
-        )
+        def registered(name: str) -> str:
+            if name.lower() in known:
+                return known[name.lower()].name
+            return name.lower() if _kind_of_platform(name, kinds) else kinds.find(name).name
+
+        return BackendAtom(tuple(map(registered, self.names)))
+
+    def backends(self, kinds: Kinds) -> list[Backend]:
+        """A kind, or one of its platforms, is given as a backend of that kind."""
+        return [
+            kinds.backends.get(name.lower())
+            or Backend(name, _kind_of_platform(name, kinds) or name, False)
+            for name in self.names
+        ]
+
+    def is_met_by(self, kind: str, backend: str, kinds: Kinds) -> bool | None:
+        """None where the device's platform decides."""
+        is_kind = kind in self.names and not (backend and kind in kinds.backends)
+        if is_kind or backend in self.names:
+            return True
+        return None if any(_kind_of_platform(n, kinds) == kind for n in self.names) else False
 
     def need(self, evidence: Evidence) -> str:
         return f"the backend {' or '.join(self.names)}"
@@ -105,7 +118,19 @@ class BackendAtom(Atom):
             raise GateError(f"{self} needs a test with a device case, or hwgate_device to be set")
         is_met = self.is_met_by(evidence.kind, evidence.backend, evidence.machine.kinds)
         found = f"the backend is {evidence.backend or evidence.kind}"
+        if is_met is None and evidence.device:
+            platforms = evidence.device.platform_names()
+            is_met = any(name in platforms for name in self.names)
+            found = f"the backend is {platforms[-1]}" if platforms else found
         return Verdict("met" if is_met else "unmet", found=(found,))
+
+
+def _kind_of_platform(name: str, kinds: Kinds) -> str | None:
+    """The kind with a well-known platform of this name, as PyTorch's "npu" is."""
+    name = name.lower()
+    if name in kinds.backends or any(name in (k.name, *k.aliases) for k in kinds.values()):
+        return None
+    return next((k.name for k in kinds.values() if name in k.platform_aliases.values()), None)
 
 
 def backend(*names: str) -> BackendAtom:
@@ -148,7 +173,8 @@ def judge_target(
     devices = [device for device in runtime.devices if spec.admits(device)]
     if not devices:
         found = runtime.describe_count()
-        return Verdict("unmet", str(spec), (f"{found}, none so named" if spec.picked else found,))
+        is_named = any(map(spec._replace(device_index=None).admits, runtime.devices))
+        return Verdict("unmet", str(spec), (found if is_named else f"{found}, none so named",))
     arch = dict(spec.given).get("arch")
     failed = {}
     for device in devices if gates_pick_device else devices[:1]:
@@ -213,7 +239,15 @@ def implied_marks(requirement: Requirement, spec: TargetSpec | None, kinds: Kind
     given = _in_case(spec, kinds)
 
     def fails_without(lost: str) -> bool:
+        def needs_it(one: Backend) -> bool:
+            if lost != GPU_MARK or one.kind is None:
+                return one.kind == lost
+            is_gpu = kinds[one.kind].always_gpu or _has_only_gpu_backends(one.kind, kinds)
+            return one.is_gpu or is_gpu
+
         def assumption(atom: Atom) -> bool | None:
+            if spec is None and isinstance(atom, BackendAtom):
+                return False if all(map(needs_it, atom.backends(kinds))) else None
             if not isinstance(atom, DeviceAtom):
                 return None
             needs_gpu = atom.needs_gpu(kinds) or _has_only_gpu_backends(atom.kind, kinds)
@@ -223,8 +257,11 @@ def implied_marks(requirement: Requirement, spec: TargetSpec | None, kinds: Kind
         return not requirement.may_hold(assumption)
 
     if spec is None:
-        named = {atom.kind for atom in device_atoms(requirement)} & kinds.keys()
-        return set(filter(fails_without, named | {GPU_MARK}))
+        named = {atom.kind for atom in device_atoms(requirement)}
+        for atom, _ in requirement.atoms():
+            if isinstance(atom, BackendAtom):
+                named |= {one.kind for one in atom.backends(kinds) if one.kind}
+        return set(filter(fails_without, named & kinds.keys() | {GPU_MARK}))
     marks = {spec.kind} if spec.needs_device else set()
     is_gpu = kinds[spec.kind].always_gpu or (
         spec.backend and kinds.backends[spec.backend.lower()].is_gpu

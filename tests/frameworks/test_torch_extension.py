@@ -14,7 +14,7 @@ EXTENSION = """
         if "FAILS" in os.environ:
             raise OSError("libnpy.so: cannot open shared object file")
         from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
-        _setup_privateuseone_for_python_backend("npy")
+        _setup_privateuseone_for_python_backend(os.getenv("NAME", "npy"))
 """
 
 
@@ -52,6 +52,16 @@ def test_it_counts_for_accelerator_auto_and_torch_devices(extended):
     passed = ["test_agrees_with_pytorch", "test_usual[cpu]", "test_usual[npy]", "test_named[npy:0]"]
     assert run.named("passed") == passed
     assert run.code == 0
+    assert "needs torch_extension:1; torch_extension has 1 device\n" in run.text
+
+
+def test_backend_takes_the_well_known_names(extended):
+    gates = ["backend('NPU')", "~backend('hpu', 'cuda')", "backend('musa')", "backend('nup')"]
+    outcomes, run = extended.gate(*gates, args=["--hw-device=auto"], NAME="npu")
+    assert outcomes == ["passed", "passed", "skipped", "error"]
+    assert "needs the backend musa; the backend is npu" in run.text
+    args = ["--hw-as=t4", "--hw-device=auto"]
+    assert extended.gate("backend('npu')", "~backend('npu')", args=args)[0] == ["skipped", "passed"]
 
 
 def test_extension_that_fails_to_load_is_broken_and_a_tpus_is_never_loaded(extended):

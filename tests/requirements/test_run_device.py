@@ -241,3 +241,13 @@ def test_script_knows_the_framework_of_a_module_that_it_imported(tiny):
     assert "OK (skipped=1)" in run.text
     assert tiny.run(DEV="PYTHON").code == 0
     assert "there is no default device" in tiny.python("-m", "unittest", DEV="NV").text
+
+
+@pytest.mark.parametrize(
+    ("mark", "selected"), [("gpu", [0, 1, 4]), ("cuda", [0]), ("opencl", [2]), ("cpu", [])]
+)
+def test_backend_implies_the_marks_of_its_kind(tiny, mark, selected):
+    names = ["'NV'", "'NV', 'AMD'", "'CL'", "'NV', 'PYTHON'", "'VK'", "'PYTHON'"]
+    gates = [*(f"backend({some})" for some in names), "~backend('NV')"]
+    _, run = tiny.gate(*gates, args=["-m", mark], DEV="PYTHON")
+    assert list(run.outcomes) == [f"test_{number}" for number in selected]
