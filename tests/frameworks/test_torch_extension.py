@@ -84,3 +84,33 @@ def test_machine_without_one_never_mentions_it(project):
     project.suite("@pytest.mark.parametrize('d', hw.torch_devices('npu'))\ndef test_x(d): pass")
     assert project.run().outcomes == {"test_x[npu]": "skipped"}
     assert "extension" not in project.gate("accelerator", args=["--hw-report"])[1].text
+
+
+# As habana_frameworks behaves in lazy mode, while another process has the card.
+GAUDI = """
+    import os, sys
+
+    def is_available(): return True
+    def device_count(): return 2
+    def is_bf16_supported(): return True
+    def get_device_name(index): raise RuntimeError("Device acquire failed")
+    get_device_properties = get_device_name
+
+    def autoload():
+        if os.getenv("PT_HPU_AUTOLOAD") == "1":
+            import torch
+            torch._register_device_module("hpu", sys.modules[__name__])
+"""
+
+
+def test_gaudi_is_found_in_lazy_mode_and_no_card_is_acquired(project):
+    install(use_real_frameworks(project), "habana_frameworks", GAUDI)
+    gates = ["backend('hpu')", "accelerator(count=2, supports='bf16')"]
+    outcomes, _ = project.gate(*gates, args=["--hw-device=auto"], PT_HPU_AUTOLOAD="0")
+    assert outcomes == ["passed", "passed"]
+
+
+def test_with_autoload_off_one_that_cannot_load_is_absent(extended):
+    off = {"args": ["--hw-device=auto"], "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+    assert extended.gate("cpu", "accelerator", FAILS="1", **off)[0] == ["passed", "skipped"]
+    assert extended.gate("accelerator", **off)[0] == ["passed"]
