@@ -22,7 +22,13 @@ class RunDevice(NamedTuple):
     named: TargetSpec | None = None  # None for `auto`.
 
     def spec_on(self, machine: Machine) -> TargetSpec:
-        return self.named or _automatic(machine)
+        """The run is on one backend, so a kind stands for the first of its own that is built in."""
+        spec = self.named or TargetSpec(_automatic_kind(machine))
+        if spec.backend:
+            return spec
+        backends = (one.name for one in machine.kinds.backends.values() if one.kind == spec.kind)
+        built = (name for name in backends if not machine.build.lacks(spec.kind, name))
+        return spec._replace(backend=next(built, ""))
 
     def judge(self, requirement: Requirement, evidence: Evidence) -> Verdict:
         """As in a case of that device, whether the target list names its kind or not."""
@@ -45,7 +51,7 @@ def judge_without_a_case(requirement: Requirement, evidence: Evidence) -> Verdic
     return evidence.run_device(requirement, evidence)
 
 
-def _automatic(machine: Machine) -> TargetSpec:
+def _automatic_kind(machine: Machine) -> str:
     """What the framework would pick. A broken accelerator is picked, so that the run stops."""
     build, kinds = machine.build, machine.kinds
     order = build.default_kinds()
@@ -57,8 +63,7 @@ def _automatic(machine: Machine) -> TargetSpec:
         runtime = machine.runtime_even_if_unlisted(kind)
         if runtime.state == "broken" or (runtime.devices and runtime.devices[0].type != "virtual"):
             break
-    backends = (one.name for one in kinds.backends.values() if one.kind == kind)
-    return TargetSpec(kind, backend=next((b for b in backends if not build.lacks(kind, b)), ""))
+    return kind
 
 
 def framework_name_of(spec: TargetSpec, verdict: Verdict, framework: str | None) -> str:

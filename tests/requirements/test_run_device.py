@@ -251,3 +251,10 @@ def test_backend_implies_the_marks_of_its_kind(tiny, mark, selected):
     gates = [*(f"backend({some})" for some in names), "~backend('NV')"]
     _, run = tiny.gate(*gates, args=["-m", mark], DEV="PYTHON")
     assert list(run.outcomes) == [f"test_{number}" for number in selected]
+
+
+def test_kind_stands_for_its_first_backend(tiny):
+    tiny.pocl()
+    gates = ["backend('CL')", "backend('opencl')", "backend('pocl')", "~backend('CL')"]
+    assert tiny.gate(*gates, DEV="opencl:pocl")[0] == ["passed"] * 3 + ["skipped"]
+    assert default_device(tiny, "--hw-as=t4", DEV="cuda") == "NV"
