@@ -15,7 +15,7 @@ from .hardware.machine import Build, Machine, ProbedOnUse
 from .hardware.target import Target
 from .hardware.target_list import TargetList, TargetSpec, parse_targets
 from .kinds.torch_extension import KIND as EXTENSION
-from .kinds.torch_extension import WELL_KNOWN
+from .kinds.torch_extension import is_a_known_type
 from .probes.detector import Detection, Detector
 from .registry import Registry
 from .requirements.device_cases import DeviceCase, judge_target, kinds_to_probe
@@ -100,7 +100,9 @@ class Testbed:
             return ()
         spec = TargetSpec("", int(index) if colon else None, as_process_counts=True)
         kinds = [kind.name for kind in self.kinds.values() if kind.torch_name() == device_type]
-        if not kinds and device_type in (*WELL_KNOWN, *self.extension_device_types()):
+        if not kinds and (
+            is_a_known_type(device_type) or device_type in self.extension_device_types()
+        ):
             kinds, spec = [*{EXTENSION.name} & self.kinds.keys()], spec._replace(picked=device_type)
         return tuple(spec._replace(kind=kind) for kind in kinds)
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from ..hardware.kind import Attrs, Kind, Kinds, NoArchGates
 from ..packages import package_folders
 
-# `torch_devices` takes these names on machines without their packages too.
+# `torch_devices` and `backend` take these names on machines without their packages too.
 WELL_KNOWN = ("npu", "hpu", "musa", "mlu")
 
 
@@ -19,6 +20,12 @@ def entry_points() -> list[str]:
 
     values = (entry.value for entry in metadata.entry_points(group="torch.backends"))
     return [value for value in values if "tpu" not in value and "xla" not in value]
+
+
+def is_a_known_type(device_type: str) -> bool:
+    """Whether it can be named without such a device, as "npy" can beside the package torch_npy."""
+    words = {word for value in entry_points() for word in re.split("[_.]", value.split(":")[0])}
+    return device_type in WELL_KNOWN or device_type in words - {"torch"}
 
 
 def _absence() -> str | None:
@@ -45,6 +52,7 @@ KIND = Kind(
     default_case=False,
     is_rare=True,
     frameworks={"torch": "{platform}:{index}"},
+    platform_aliases={name: name for name in WELL_KNOWN},
     archs=NoArchGates(),
     features=("bf16",),
     derived_attrs=_derived_attrs,
