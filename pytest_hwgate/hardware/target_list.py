@@ -28,6 +28,7 @@ class TargetSpec(NamedTuple):
     backend: str = ""  # The framework's own name, where the entry gave one.
     needs_device: bool = True
     written: Written = Written()
+    is_dict: bool = False  # A backend's test receives the entry, so each form is a case.
 
     @classmethod
     def parse(cls, entry: object, kinds: Kinds) -> TargetSpec:
@@ -70,7 +71,12 @@ class TargetSpec(NamedTuple):
         spec = cls(kind.name, index, tuple(sorted(given.items())), picked)
         if not backend:
             return spec._replace(written=Written(written.value))
-        return spec._replace(backend=backend.name, needs_device=bool(backend.kind), written=written)
+        return spec._replace(
+            backend=backend.name,
+            needs_device=bool(backend.kind),
+            written=written,
+            is_dict=isinstance(written.value, Mapping),
+        )
 
     def __str__(self) -> str:
         name = self.backend or self.kind

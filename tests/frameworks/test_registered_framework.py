@@ -75,6 +75,37 @@ def test_entries_keep_their_spelling_and_the_projects_own_keys(tensor):
     assert run.named("skipped") == ["test_x[target4]"]
 
 
+def test_name_and_dict_of_one_backend_are_two_cases(tensor):
+    tensor.suite("""
+        ENTRIES = ["llvm", {"kind": "llvm"}, {"kind": "llvm", "jit": "mcjit"}]
+
+        @pytest.mark.parametrize_targets(*ENTRIES)
+        def test_x(target): ENTRIES.remove(target.entry)
+    """)
+    assert tensor.run().named("passed") == ["test_x[llvm]", "test_x[target1]", "test_x[target2]"]
+
+
+def test_list_with_pytest_param_is_led_to_indirect_which_keeps_its_ids(tensor):
+    tensor.suite("""
+        ENTRIES = ["c", pytest.param("opencl", id="mali"), {"kind": "cuda"}]
+
+        @pytest.mark.parametrize_targets(ENTRIES)
+        def test_marker(target): pass
+
+        @pytest.mark.parametrize("size", [8])
+        @pytest.mark.parametrize("target", ENTRIES, indirect=True)
+        def test_x(target, size): assert target.entry in ENTRIES
+    """)
+    run = tensor.run()
+    assert run.outcomes == {
+        "test_marker[none]": "error",
+        "test_x[c-8]": "passed",
+        "test_x[mali-8]": "skipped",
+        "test_x[target2-8]": "passed",
+    }
+    assert "it takes no pytest.param; for marks or ids of your own, write" in run.text
+
+
 def test_name_means_that_backend_alone(tensor):
     tensor.suite("""
         @pytest.mark.parametrize_targets("cuda", "nvptx", "c", "llvm")

@@ -90,6 +90,11 @@ class Markers:
 
     def parametrize_targets(self, *targets: object, each_device: bool = False) -> None:
         """runs on these targets"""
+        if _has_a_param(targets):
+            raise InputError(
+                "it takes no pytest.param; for marks or ids of your own, write "
+                'parametrize("target", [...], indirect=True)'
+            )
         self.targets += self._vocabulary.read_targets(targets)
         self.each_device |= flag("each_device=", each_device)
 
@@ -122,6 +127,12 @@ def common_keywords(marker: str) -> tuple[str, ...]:
     if marker.startswith("requires_"):
         return "reason", "when"
     return ("when",) if marker == "xfail_hw" else ()
+
+
+def _has_a_param(value: object) -> bool:
+    if isinstance(value, type(pytest.param())):
+        return True
+    return isinstance(value, list | tuple) and any(map(_has_a_param, value))
 
 
 def _version(first: object, *rest: object) -> list[int]:
