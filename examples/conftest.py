@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+collect_ignore = ["tvm"]  # It has settings of its own, so run it apart: pytest examples/tvm
+
 
 @pytest.hookimpl(optionalhook=True)  # So that the suite still starts under -p no:hwgate.
 def pytest_hwgate_register(registry):
