@@ -146,6 +146,25 @@ def backend(*names: str) -> BackendAtom:
     return BackendAtom(tuple(required_text("a backend's name", name) for name in names))
 
 
+@dataclass(frozen=True, repr=False)
+class HostBackend(Atom):
+    """A backend that runs on the host is listed and built in, whatever the test's own device."""
+
+    spec: TargetSpec
+
+    def __str__(self) -> str:
+        return self.spec.backend
+
+    def need(self, evidence: Evidence) -> str:
+        return self.spec.backend
+
+    def find(self, evidence: Evidence, negated: bool) -> Verdict:
+        runtime = runtime_of(self.spec, evidence.machine)
+        if not runtime.devices:
+            return Verdict.unavailable(runtime)
+        return Verdict("met", found=(f"{self} is available",))
+
+
 def runtime_of(spec: TargetSpec, machine: Machine, is_listed: bool = False) -> Runtime:
     """The state of the entry's kind, as far as its backend can use it."""
     if not is_listed and machine.targets.leaves_out(spec):

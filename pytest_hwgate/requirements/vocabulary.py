@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from ..hardware.kind import Kinds
+from ..hardware.kind import HOST, Backend, Kinds
 from ..hardware.target_list import TargetSpec, parse_targets
 from . import arguments, host, modules, software, toolkits
-from .device_cases import BackendAtom, backend
+from .device_cases import BackendAtom, HostBackend, backend
 from .devices import AnyAccelerator, AnyGpu, DeviceAtom
 from .logic import Atom, Requirement, Text, as_requirement
 from .software import Fact, fact
@@ -60,6 +60,19 @@ def atoms_by_name(
     }
 
 
+def host_backends(backends: Iterable[Backend]) -> list[str]:
+    """Those that are atoms too, since no kind's atom can ask for them beside a GPU."""
+    return [one.name for one in backends if one.kind in (HOST, None) and one.name.isidentifier()]
+
+
+def _host_backend(spec: TargetSpec) -> Maker[[], Requirement]:
+    def usable() -> Requirement:
+        """needs this backend to be listed and built in"""
+        return HostBackend(spec)
+
+    return Maker(usable)
+
+
 class Vocabulary:
     """Reads requirements and targets by the names that a session knows."""
 
@@ -67,6 +80,9 @@ class Vocabulary:
         self.kinds = kinds
         self.atoms = atoms_by_name(kinds, partial(Kinds, kinds))
         self.atoms |= {name: Fact(name, fact(check).function) for name, check in facts.items()}
+        for name in host_backends(kinds.backends.values()):
+            if name not in (*kinds, *facts, *OTHER_ATOMS, "gpu", "accelerator"):  # An alias yields.
+                self.atoms[name] = _host_backend(TargetSpec.parse(name, kinds))
         self._parse = cache(lambda text: parse(text, self.atoms).replace_atoms(self._read_atom))
 
     def requirement(self, value: object) -> Requirement:

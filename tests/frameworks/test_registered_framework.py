@@ -138,6 +138,21 @@ def test_name_means_that_backend_alone(tensor):
     assert "nvptx is disabled: it is not listed in --hw-targets" in run.text.lower()
 
 
+def test_backend_on_the_host_is_a_gate_in_any_case(tensor):
+    tensor.suite("""
+        @pytest.mark.requires_llvm
+        @pytest.mark.parametrize_targets("cuda")
+        def test_x(target): pass
+
+        @pytest.mark.requires_hw("llvm & c")
+        def test_text(): pass
+    """)
+    assert tensor.run("--hw-json=record.json").named("passed") == ["test_x[cuda]", "test_text"]
+    assert "needs llvm; llvm is absent" in tensor.run(LACKS="llvm").text
+    assert tensor.run("--hw-targets=cuda;c").named("skipped") == ["test_x[cuda]", "test_text"]
+    assert "requires_llvm(" in tensor.run("--markers").text
+
+
 def test_conftest_sets_a_list_with_dicts(tensor):
     listed = ["llvm", "cuda", {"kind": "cuda", "libs": ["cudnn"]}]
     hook = f"\n    def pytest_configure(config): config.option.hw_targets = {listed}"

@@ -25,6 +25,10 @@ class MarkerNames:
         self._config = config
         added = [f"requires_{name}" for name in registry.added] if registry else []
         gates = {*MARKERS, *added}
+        if registry and (framework := registry.frameworks.get(settings.framework or "")):
+            from ...requirements.vocabulary import host_backends
+
+            gates |= {f"requires_{name}" for name in host_backends(framework.backends)}
         implied = {"gpu", *(registry.kinds if registry else KINDS)}
         known = gates | implied
         ignored: set[str] = settings.read("ignore_markers", lambda text: _read(text, known), set())
