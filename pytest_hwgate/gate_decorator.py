@@ -8,11 +8,14 @@ import sys
 import unittest
 from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
+from types import FrameType
 from typing import Any
 
 from . import current
 from .errors import InputError
 from .requirements.logic import Requirement
+
+_NOT_GIVEN = object()
 
 
 def apply_gate(subject: Any, requirement: Requirement | str, reason: str | None) -> Any:
@@ -35,9 +38,9 @@ class _MarkedGate:
         # Not in `pytestmark`, which pytest refuses on a function that becomes a fixture.
         wrapper.hwgate_marks = (*getattr(wrapper, "hwgate_marks", ()), self._mark)
 
-    def enforce(self, _args: tuple[Any, ...]) -> None:
+    def enforce(self) -> None:
         __tracebackhide__ = True
-        current.answerer().enforce_gate(self._mark.mark, self._requirement, self._reason)
+        current.answerer().enforce_gate(self._mark.mark, self._requirement, self._reason, _caller())
 
 
 class _JudgedGate:
@@ -60,11 +63,11 @@ class _JudgedGate:
         if why := self._judgement.skip_reason:
             wrapper.__unittest_skip__, wrapper.__unittest_skip_why__ = True, why
 
-    def enforce(self, args: tuple[Any, ...]) -> None:
+    def enforce(self) -> None:
         __tracebackhide__ = True
         # unittest would take the fault for the expected failure, but not in a clean-up.
-        if self._judgement.fault and args and _expects_failure(args[0]):
-            args[0].addCleanup(self._judgement.enforce)
+        if self._judgement.fault and (test := _running_test()) and _expects_failure(test):
+            test.addCleanup(self._judgement.enforce)
         self._judgement.enforce()
 
 
@@ -104,12 +107,12 @@ def _gated_cases(cases: Any, own: _MarkedGate | _JudgedGate) -> Any:
     return gated
 
 
-def _wrapper(function: Any, enforce: Callable[[tuple[Any, ...]], None]) -> Any:
+def _wrapper(function: Any, enforce: Callable[[], None]) -> Any:
     """A function of the same sort, since runners look at that to tell how to call it."""
 
     def call(*args: Any, **keywords: Any) -> Any:
         __tracebackhide__ = True
-        enforce(args)
+        enforce()
         return function(*args, **keywords)
 
     async def coroutine(*args: Any, **keywords: Any) -> Any:
@@ -134,16 +137,39 @@ def _wrapper(function: Any, enforce: Callable[[tuple[Any, ...]], None]) -> Any:
             except BaseException as error:
                 step = inner.athrow(error)
 
+    # pytest counts the parameters in the code of setup_method and its like, to tell what to pass.
+    def with_one_parameter(first: Any = _NOT_GIVEN, /, *args: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        return call(*([] if first is _NOT_GIVEN else [first]), *args, **keywords)
+
     if inspect.iscoroutinefunction(function):
         return coroutine
     if inspect.isasyncgenfunction(function):
         return async_generator
-    return generator if inspect.isgeneratorfunction(function) else call
+    if inspect.isgeneratorfunction(function):
+        return generator
+    has_one_parameter = inspect.isfunction(function) and function.__code__.co_argcount == 1
+    return with_one_parameter if has_one_parameter else call
 
 
-def _expects_failure(test: object) -> bool:
-    if not isinstance(test, unittest.TestCase):
-        return False
+def _caller() -> FrameType | None:
+    """The code that called the gated function, and may catch its skip. A runner keeps no answer."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals is globals():
+        frame = frame.f_back
+    module = frame.f_globals.get("__name__", "") if frame else ""
+    return None if module.startswith(("_pytest.", "unittest.case")) else frame
+
+
+def _running_test() -> unittest.TestCase | None:
+    """A helper or a static method is not handed the test."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not unittest.TestCase.run.__code__:
+        frame = frame.f_back
+    return frame.f_locals["self"] if frame else None
+
+
+def _expects_failure(test: unittest.TestCase) -> bool:
     owners = (test, getattr(test, test._testMethodName, None))
     return any(getattr(owner, "__unittest_expecting_failure__", False) for owner in owners)
 

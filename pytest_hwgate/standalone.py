@@ -64,8 +64,10 @@ class StandaloneAnswerer:
         __tracebackhide__ = True
         judge_gate(value, reason).enforce()
 
-    def enforce_gate(self, _mark: object, value: Requirement | str, reason: str) -> None:
-        self.require(value, reason, None)
+    def enforce_gate(
+        self, _mark: object, value: Requirement | str, reason: str, caller: FrameType | None
+    ) -> None:
+        self.require(value, reason, caller)
 
 
 answerer = cache(StandaloneAnswerer)

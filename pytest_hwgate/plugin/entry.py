@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -61,6 +61,7 @@ class Parts:
         self.session = Session(config, self._register_on_first_use)
         self._fixture_variables = FixtureVariables()
         self._leases = cache(self._register_leases)
+        self.listen_to_children = cache(self._listen_to_children)
         answerer = cache(self._answerer)
         current.sessions.append(answerer)
         config.add_cleanup(lambda: current.sessions.remove(answerer))
@@ -92,6 +93,11 @@ class Parts:
             lambda: is_preview(self._config, self.settings),
             self._pid,
         )
+
+    def _listen_to_children(self) -> Callable[[], None]:
+        from .recording.questions import listen_to_children
+
+        return listen_to_children(self._config, self.session.notebook)
 
     def register_for_every_run(self) -> None:
         config, shared = self._config, self.session
@@ -166,8 +172,10 @@ class Parts:
 
         testbed = shared.testbed()
         questions = Questions(config, testbed.vocabulary, shared.notebook)
-        if "json" in settings.given and (is_worker(config) or not is_distributed(config)):
-            questions.listen_to_children()
+        if "json" in settings.given:
+            stop_listening = self.listen_to_children()
+            if is_distributed(config) and not is_worker(config):
+                stop_listening()  # A worker is no test's child.
         if "covered_by" in settings.given:
             from .modes.covered_by import CoveredBy
 
@@ -228,13 +236,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, object, object]:
-    Parts.of(early_config)  # A conftest may call hw.meets while it is imported.
+    parts = Parts.of(early_config)  # A conftest may call hw.meets while it is imported.
     with contextlib.suppress(InputError):  # It is reported when all settings are known.
         settings = Configuration(early_config, early_config.known_args_namespace).settings
         if "json" in settings.given:
             from .recording.recorder import supersede_old_record
 
             supersede_old_record(early_config, settings)
+            parts.listen_to_children()  # A conftest may start one.
     try:
         return (yield)
     except pytest.skip.Exception as skip:

@@ -18,7 +18,7 @@ from ...testbed import Testbed
 from ..session import CollectionState, Gates, LazyTestbed
 from .marker_names import marks_named
 from .notes import Notebook, Notes, Query, SharedQuery, variable_queries
-from .report_labels import gated
+from .report_labels import gated, is_flagged
 from .wider_fixtures import FixtureVariables
 
 
@@ -52,17 +52,23 @@ class PytestAnswerer:
         __tracebackhide__ = True
         verdict, query, shared = self._ask(value, True, caller)
         if not query.is_met:
+            if (item := self._notebook.current.item) and is_flagged(item, "expecting_failure"):
+                import unittest  # It would take pytest's skip for the expected failure.
+
+                raise unittest.SkipTest(verdict.reason(reason))
             skip = gated(pytest.skip.Exception(verdict.reason(reason), allow_module_level=True))
             vars(skip).update(hwgate_query=query, hwgate_shared=shared)
             raise skip
 
-    def enforce_gate(self, mark: pytest.Mark, value: Requirement | str, reason: str) -> None:
+    def enforce_gate(
+        self, mark: pytest.Mark, value: Requirement | str, reason: str, caller: FrameType | None
+    ) -> None:
         """Judges a call of a function under `hw.gate`, unless set-up has judged that gate."""
         __tracebackhide__ = True
         notes = self._notebook.current
         judged = marks_named(self._gates.markers.gates, notes.item) if notes.is_judged else ()
         if not any(own is mark for own in judged):
-            self.require(value, reason, None)
+            self.require(value, reason, caller)
 
     def _ask(
         self, value: Requirement | str, required: bool, caller: FrameType | None
@@ -82,7 +88,7 @@ class PytestAnswerer:
                 self._write(Query(requirement, False, required, device), caller)
                 raise
             query = Query(requirement, verdict.status == "met", required, device)
-            for variable in variable_queries(requirement) if required and notes.item else ():
+            for variable in variable_queries(requirement) if required else ():
                 notes.add(variable)
             return verdict, query, self._write(query, caller)
 

@@ -68,7 +68,9 @@ def is_flagged(item: pytest.Item, flag: str) -> bool:
 
 
 def unittest_flag(item: pytest.Item, flag: str) -> object:
-    owners = (getattr(item, "function", None), getattr(item, "cls", None))
+    cls = getattr(item, "cls", None)
+    is_test_case = hasattr(cls, "skipTest")  # pytest ignores the flags of any other class.
+    owners = (getattr(item, "function", None), cls if is_test_case else None)
     return next(filter(None, (getattr(one, f"__unittest_{flag}__", None) for one in owners)), None)
 
 

@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import sys
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -18,9 +19,21 @@ from ...requirements.logic import Text
 from ...requirements.vocabulary import Vocabulary
 from ..gating.module_gates import is_the_projects, real_path
 from ..gating.notes import Notebook, Query, SharedQuery
-from ..options import set_for_the_session
 
 _NAME = re.compile(rb"def\s+\w+|\w+")  # A function that is named like a file does not name it.
+
+
+def listen_to_children(config: pytest.Config, notebook: Notebook) -> Callable[[], None]:
+    """Gives a function after which new processes no longer report their questions here."""
+    log, patch = child_log.ChildLog(), pytest.MonkeyPatch()
+    patch.setenv(child_log.VARIABLE, log.path)
+    config.add_cleanup(log.close)
+    config.add_cleanup(patch.undo)
+    notebook.child_queries = lambda: [
+        Query(None if text is None else Text(text), is_met, device=device)
+        for text, is_met, device in log.take_new()
+    ]
+    return patch.undo
 
 
 class Questions:
@@ -35,15 +48,6 @@ class Questions:
         self._files_naming: dict[bytes, set[Path]] = {}
         self._searched: set[str] = set()
         self._modules_searched = 0
-
-    def listen_to_children(self) -> None:
-        log = child_log.ChildLog()
-        self._config.add_cleanup(log.close)
-        set_for_the_session(self._config, child_log.VARIABLE, log.path)
-        self._notebook.child_queries = lambda: [
-            Query(None if text is None else Text(text), is_met, device=device)
-            for text, is_met, device in log.take_new()
-        ]
 
     def so_far(self) -> list[SharedQuestion]:
         self.take_new()
