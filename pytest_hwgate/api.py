@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from types import FrameType
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from . import child_log, current
 from .errors import InputError
@@ -25,8 +25,6 @@ from .requirements.vocabulary import atoms_by_name
 from .settings import Settings, look_up
 from .testbed import Testbed, real_testbed
 from .text import required_text
-
-T = TypeVar("T")
 
 
 class Answerer(Protocol):
@@ -74,7 +72,7 @@ def _is_decorator(caller: FrameType) -> bool:
     return linecache.getline(caller.f_code.co_filename, caller.f_lineno).lstrip().startswith("@")
 
 
-def gate(requirement: Requirement | str, reason: str | None = None) -> Callable[[T], T]:
+def gate[T](requirement: Requirement | str, reason: str | None = None) -> Callable[[T], T]:
     """Skips the function, method or class unless the requirement is met."""
     from .gate_decorator import apply_gate
 

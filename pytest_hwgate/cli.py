@@ -144,7 +144,7 @@ def _merge(options: argparse.Namespace) -> tuple[str, int]:
 
 def _diff(options: argparse.Namespace) -> tuple[str, int]:
     sides = [options.before, options.after]
-    report = diff_report(*map(_whole_run, sides, record_names(sides)))
+    report = diff_report(*map(_whole_run, sides, record_names(sides), strict=True))
     return terminal_text(report, options.verbose), 0 if report.is_green else 1
 
 

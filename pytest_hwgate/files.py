@@ -11,13 +11,11 @@ import platform
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from .errors import InputError
 from .hardware.kind import Kinds
 from .hardware.machine import Runtime
-
-T = TypeVar("T")
 
 _VERSIONS = {"profile": 1, "record": 3}
 LARGEST_FILE = 256 * 1024**2  # A record of five million tests.
@@ -52,7 +50,7 @@ def matching_files(patterns: Iterable[Path]) -> list[Path]:
     return list({os.path.realpath(path): path for path in paths}.values())
 
 
-def read_document(path: Path, what: str, parse: Callable[[dict[str, Any]], T]) -> T:
+def read_document[T](path: Path, what: str, parse: Callable[[dict[str, Any]], T]) -> T:
     """Every refusal names the file and the cause."""
     try:
         with path.open("rb") as file:

@@ -87,7 +87,7 @@ def _gated(subject: Any, own: _MarkedGate | _JudgedGate) -> Any:
     if not inspect.isfunction(subject):
         if isinstance(subject, Iterable):
             return _gated_cases(subject, own)
-        if make_fixture := getattr(subject, "_fixture_function_marker", None):  # From pytest 8.4.
+        if make_fixture := getattr(subject, "_fixture_function_marker", None):
             return make_fixture(_gated(inspect.unwrap(subject, stop=inspect.isfunction), own))
     wrapper = wraps(subject)(_wrapper(subject, own.enforce))
     own.put_on_wrapper(wrapper)

@@ -7,12 +7,10 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from .errors import InputError, unknown_name
 from .text import parse_size
-
-T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 30.0
 LONGEST_TIMEOUT = 86_400
@@ -153,7 +151,7 @@ class Settings:
         self.skip_broken = self.read("broken", _skip_broken, False)
         self.framework = self.read("framework", _framework, None)
 
-    def read(self, name: str, parse: Callable[[str], T], default: T) -> T:
+    def read[T](self, name: str, parse: Callable[[str], T], default: T) -> T:
         if name not in self.given:
             return default
         with self.given[name].blamed():

@@ -27,7 +27,7 @@ def version_constants(folders: list[str]) -> dict[str, object]:
     for folder in folders:
         try:
             module = ast.parse(Path(folder, "version.py").read_bytes())
-        except (OSError, SyntaxError, ValueError):
+        except OSError, SyntaxError, ValueError:
             continue
         assignments = Counter(
             node.id

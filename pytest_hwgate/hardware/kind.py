@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from ..errors import InputError, unknown_name
 from ..text import parse_size, required_text
 
-Attrs = Mapping[str, Any]
-Mask = tuple[str, str]  # A visibility variable, and the entry that selects one device in it.
+type Attrs = Mapping[str, Any]
+type Mask = tuple[str, str]  # A visibility variable, and the entry that selects one device in it.
 
 _EMPTY: Mapping[str, Any] = {}
 

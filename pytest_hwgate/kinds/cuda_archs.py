@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..hardware.kind import Archs, Attrs
 from ..versions import release_matches
 
-ComputeVersion = tuple[int, int]
+type ComputeVersion = tuple[int, int]
 
 # A larger "major version" is an sm_ number in disguise: 90 for 9.0.
 HIGHEST_MAJOR = 19

@@ -10,7 +10,7 @@ import contextlib
 import os
 from collections.abc import Callable, Generator
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
     from .recording.recorder import Recorder
     from .xdist.worker import DescribeCollection
 
-T = TypeVar("T")
 _PARTS: pytest.StashKey[Parts] = pytest.StashKey()
 
 
@@ -76,7 +75,7 @@ class Parts:
     def settings(self) -> Settings:
         return self.session.testbed.configuration.settings
 
-    def _register(self, name: str, part: T) -> T:
+    def _register[T](self, name: str, part: T) -> T:
         self._config.pluginmanager.register(part, f"hwgate-{name}")
         return part
 

@@ -44,8 +44,8 @@ def add_options(parser: pytest.Parser) -> None:
             group.addoption(option, default=None, help=setting.help, **how)
         if not setting.option_only:
             ini_type: Any = "string" if setting.argument else "bool"
-            if setting.argument == "SECONDS" and pytest.version_tuple >= (9,):
-                ini_type = "float"  # pytest 9 checks the types of TOML values.
+            if setting.argument == "SECONDS":
+                ini_type = "float"  # pytest checks the types of TOML values.
             ini_type = "linelist" if setting.is_list else ini_type
             parser.addini(f"hwgate_{name}", setting.help, ini_type, default=None)
 

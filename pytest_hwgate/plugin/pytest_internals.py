@@ -48,10 +48,7 @@ def junit_writer(config: pytest.Config) -> Any:
 
 def ini_as_written(config: pytest.Config) -> dict[str, object]:
     """Every key of the ini file and of -o, known or not, with its value before any conversion."""
-    table = vars(config).get("_inicfg") or vars(config).get("inicfg") or {}
-    overrides = (text.partition("=") for text in config.known_args_namespace.override_ini or ())
-    written = {key: getattr(entry, "value", entry) for key, entry in table.items()}
-    return written | {key: value for key, _, value in overrides}
+    return {key: entry.value for key, entry in config._inicfg.items()}
 
 
 @contextlib.contextmanager

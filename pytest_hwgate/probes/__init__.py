@@ -12,7 +12,7 @@ class Clue(str):
 class Incomplete(list[object]):
     """The devices that work, where others that should be among them are lost."""
 
-    def __init__(self, devices: "list[Any]", lost: list[str]) -> None:
+    def __init__(self, devices: list[Any], lost: list[str]) -> None:
         super().__init__(devices)
         self.lost = lost
 

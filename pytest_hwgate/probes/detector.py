@@ -15,7 +15,7 @@ from ..hardware.placement import with_listed_indices
 from ..hardware.target import Target
 from .runner import ProbeRun
 
-Answer = dict[str, Any]
+type Answer = dict[str, Any]
 
 # Tells a probe that the target list or the framework's build names its kind.
 _EXPECTED = "HWGATE_PROBE_EXPECTED"
@@ -33,7 +33,7 @@ class Run(Protocol):
 
 
 # Starts a probe somewhere else, or declines with None.
-Delegate = Callable[[str, dict[str, str]], "Run | None"]
+type Delegate = Callable[[str, dict[str, str]], Run | None]
 
 
 def variables_of(kind: Kind, names: Iterable[str]) -> list[str]:

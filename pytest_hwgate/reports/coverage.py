@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from .record import BODY_RAN, Record, Result, Test
 
 # "stood in for": another case of the same test ran, on a device that will do as well.
-Standing = Literal["ran", "stood in for", "unjudged", "allowed", "nowhere"]
+type Standing = Literal["ran", "stood in for", "unjudged", "allowed", "nowhere"]
 
 
 class Job(NamedTuple):
@@ -96,7 +96,7 @@ class Coverage:
         with_helpers = {file: file for job in self.jobs for file in job.met_by_helpers}
         files = (with_helpers.get(nodeid.partition("::")[0], "") for nodeid in self._tests)
         by_job = (map(job.results.get, self._tests) for job in self.jobs)
-        histories = map(history, files, map(skipped_with.get, self._tests), *by_job)
+        histories = map(history, files, map(skipped_with.get, self._tests), *by_job, strict=True)
         for test, shared in zip(self._tests.values(), histories, strict=True):
             if test.result.collector:
                 yield from [(test, shared)] if shared.must_run and test.id not in reached else []

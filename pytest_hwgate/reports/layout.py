@@ -11,7 +11,7 @@ from .record import Test
 
 # How a page colours a section. Its table counts "failing" and "allowed" tests under "nowhere", and
 # leaves "neutral" ones out.
-Look = Literal["failing", "allowed", "passing", "neutral"]
+type Look = Literal["failing", "allowed", "passing", "neutral"]
 
 
 class Reason(NamedTuple):

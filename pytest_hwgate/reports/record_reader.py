@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import InputError
 from ..files import read_document, runtimes_from_data
@@ -13,8 +13,6 @@ from ..hardware.kind import Kinds
 from .migrations import upgraded
 from .record import OUTCOMES, Question, Record, RecordedMachine, Result, SharedQuestion, Test
 from .record_writer import SHARED_TEXTS, TABLES, rank_path
-
-Fields = TypeVar("Fields", Question, Result, SharedQuestion)
 
 
 def read_records(paths: Sequence[Path]) -> Iterator[Record]:
@@ -164,7 +162,7 @@ def _strings(values: object) -> tuple[str, ...]:
     return tuple(values)
 
 
-def _typed(entry: Fields) -> Fields:
+def _typed[Fields: (Question, Result, SharedQuestion)](entry: Fields) -> Fields:
     for key, value in entry._asdict().items():
         if key != "question" and type(value) is not type(entry._field_defaults.get(key, "")):
             raise InputError(f"{key!r} cannot be {value!r}")

@@ -8,31 +8,34 @@ import linecache
 import os
 import traceback
 import warnings
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, wraps
 from types import CellType
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from ..errors import GateError, InputError
 from ..text import required_text
 
-P = ParamSpec("P")
-T = TypeVar("T")
+
+def signature(function: Callable[..., object]) -> inspect.Signature:
+    """Its annotations may name what only a type checker imports."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
 
 
-def call_with_checked_arguments(
+def call_with_checked_arguments[T](
     function: Callable[..., T], args: Iterable[Any], keywords: Mapping[str, Any]
 ) -> T:
     """Lets Python check the arguments against the signature, and rewords its complaint."""
     try:
         return function(*args, **keywords)
     except TypeError as error:
-        parameters = ", ".join(inspect.signature(function).parameters) or "none"
+        parameters = ", ".join(signature(function).parameters) or "none"
         problem = str(error).partition("() ")[2] or error
         raise InputError(f"{problem}; its arguments are: {parameters}") from None
 
 
-def remembered(function: Callable[P, T]) -> Callable[P, T]:
+def remembered[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Suites repeat the same call thousands of times. Unhashable arguments go uncached."""
     cached: Callable[..., T] = lru_cache(maxsize=4096, typed=True)(function)
 
@@ -85,7 +88,7 @@ def _value_text(value: object) -> str:
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
 
-def call_user_code(what: str, function: Callable[..., T], /, *args: Any, **keywords: Any) -> T:
+def call_user_code[T](what: str, function: Callable[..., T], /, *args: Any, **keywords: Any) -> T:
     try:
         return function(*args, **keywords)
     except KeyboardInterrupt:
@@ -119,7 +122,7 @@ def function_text(function: Any) -> str:
     if name != "<lambda>":
         return f"<{name}, {', '.join(words)}>" if words else name
     here = [node for node in _lambdas(code.co_filename) if node.lineno == code.co_firstlineno]
-    if len(here) > 1 and hasattr(code, "co_positions"):
+    if len(here) > 1:
         starts = {(line, column) for line, _, column, _ in code.co_positions()}
         here = [node for node in here if (node.body.lineno, node.body.col_offset) in starts]
     place = f"lambda at {os.path.basename(code.co_filename)}:{code.co_firstlineno}"

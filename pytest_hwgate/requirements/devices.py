@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 from ..errors import DriverError, GateError, InputError, unknown_name
 from ..hardware.kind import HOST, Kind, Kinds, NoArchGates
@@ -15,9 +15,6 @@ from . import arguments
 from .filters import FILTERS, Filters, Finding, at_least
 from .logic import Atom, Cost, either
 from .verdict import UNJUDGED, Evidence, Status, Verdict
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _STATUS: dict[bool | None, Status] = {True: "met", False: "unmet", None: "unreported"}
 

@@ -14,7 +14,7 @@ from . import arguments
 from .arguments import call_predicate, function_text
 
 # Whether the device passes (None if it does not say), and what to add to "cuda:0 is ...".
-Finding = tuple[bool | None, str]
+type Finding = tuple[bool | None, str]
 
 
 class Filter(NamedTuple):

@@ -16,7 +16,7 @@ from ..hardware.machine import Machine
 from .verdict import MET, UNJUDGED, Evidence, Verdict
 
 # Whether an atom holds or fails on every machine in question; None if it may do either.
-Assumption = Callable[["Atom"], "bool | None"]
+type Assumption = Callable[[Atom], bool | None]
 
 
 class Cost(IntEnum):

@@ -23,7 +23,7 @@ _CAUSES = {
 }
 
 # Whether a check is met, and the lines that say what was found.
-CheckResult = tuple[bool, Sequence[str]]
+type CheckResult = tuple[bool, Sequence[str]]
 
 
 class Check(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 import re
 import shutil
@@ -110,7 +109,7 @@ class Fact(SoftwareAtom):
         if self.args or self.keywords:
             raise InputError(f"{self} already has its arguments; as a gate, it goes in requires_hw")
         try:
-            bound = inspect.signature(self.function).bind(*args, **keywords)
+            bound = arguments.signature(self.function).bind(*args, **keywords)
         except TypeError as error:
             raise InputError(f"the fact {self.name} cannot take these arguments: {error}") from None
         named = tuple((key, _frozen(value)) for key, value in bound.kwargs.items())

@@ -14,7 +14,7 @@ from ..text import required_text
 from .logic import Requirement, all_of, any_of
 from .software import Fact
 
-Atoms = Mapping[str, Callable[..., Requirement]]
+type Atoms = Mapping[str, Callable[..., Requirement]]
 
 LONGEST = 10_000
 DEEPEST = 50
@@ -41,7 +41,7 @@ def parse(text: str, atoms: Atoms) -> Requirement:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(line, mode="eval").body
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise InputError(_TOO_DEEP) from None
     except (SyntaxError, ValueError) as error:
         column = getattr(error, "offset", None) or len(line)
@@ -96,7 +96,7 @@ def _operands(node: ast.BinOp | ast.BoolOp) -> list[ast.expr]:
 def _literal(node: ast.expr, line: str) -> Any:
     try:
         return ast.literal_eval(node)
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         raise InputError(
             f"{ast.get_source_segment(line, node)!r} is not a number, quoted text or a list of them"
         ) from None

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from ..errors import GateError
 from ..hardware.machine import Machine, Runtime, State
 from ..hardware.target import Target
 from ..text import plain
 
-T = TypeVar("T")
-
 # "unreported" and "broken" are the two ways to be unknown: one ends in a skip, one in an error.
-Status = Literal["met", "unmet", "unreported", "broken"]
-Outcome = Literal["run", "skip", "error"]
+type Status = Literal["met", "unmet", "unreported", "broken"]
+type Outcome = Literal["run", "skip", "error"]
 
 
 class Verdict(NamedTuple):
@@ -75,7 +73,7 @@ class SoftwareChecks:
         self._results: dict[object, Any] = {}
         self._failures: dict[object, str] = {}
 
-    def once(self, key: object, check: Callable[[], T]) -> T:
+    def once[T](self, key: object, check: Callable[[], T]) -> T:
         if key in self._failures:
             raise GateError(self._failures[key])
         if key not in self._results:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any
 
 from ..hardware.kind import HOST, Backend, Kinds
 from ..hardware.target_list import TargetSpec, parse_targets
@@ -15,11 +15,8 @@ from .logic import Atom, Requirement, Text, as_requirement
 from .software import Fact, fact
 from .text_form import parse
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-
-class Maker(Generic[P, R]):
+class Maker[**P, R]:
     """A function without a `__name__`. Given a named one, a mark takes it for the test."""
 
     def __init__(self, function: Callable[P, R]) -> None:

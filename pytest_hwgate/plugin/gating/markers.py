@@ -13,7 +13,7 @@ from ...errors import InputError
 from ...hardware.kind import NoArchGates
 from ...hardware.target_list import TargetSpec
 from ...kinds.cuda_archs import check_major
-from ...requirements.arguments import flag, whole_number
+from ...requirements.arguments import flag, signature, whole_number
 from ...requirements.devices import DeviceAtom
 from ...requirements.logic import Requirement
 from ...requirements.software import Fact
@@ -166,7 +166,7 @@ def _signature(marker: str, function: Callable[..., Any]) -> inspect.Signature:
     function = function.function if isinstance(function, Fact) else function
     parameters = [
         parameter.replace(annotation=parameter.empty)
-        for parameter in inspect.signature(function).parameters.values()
+        for parameter in signature(function).parameters.values()
         if not (takes_no_archs and parameter.name == "archs")
     ]
     parameters += [

@@ -42,7 +42,7 @@ class NeedsReader:
     def needs_of(self, item: pytest.Item, marks: list[pytest.Mark]) -> Needs | None:
         read, needs = item.stash.get(_LAST_READ, (None, None))
         # By identity, since marks with count=1 and count=True are equal.
-        if read is None or len(read) != len(marks) or not all(map(is_, read, marks)):
+        if read is None or len(read) != len(marks) or not all(map(is_, read, marks, strict=True)):
             needs = self._read(item, marks)
             item.stash[_LAST_READ] = marks, needs
         return needs
@@ -148,9 +148,9 @@ def _key(mark: pytest.Mark, applies: Applies) -> object:
     return key
 
 
-When = Callable[..., object]
+type When = Callable[..., object]
 # Yes or no; or a function, if that depends on the device; or text, if when= is at fault.
-Applies = bool | Callable[[Target], bool] | str
+type Applies = bool | Callable[[Target], bool] | str
 
 
 def applies_to(mark: pytest.Mark, params: Mapping[str, object]) -> Applies:
@@ -175,11 +175,8 @@ def _on_target(when: When, arguments: Mapping[str, object], target: Target) -> b
 
 @remembered
 def _parameters(when: When) -> list[inspect.Parameter]:
-    return list(
-        call_user_code(
-            "reading the arguments of when=", inspect.signature, when
-        ).parameters.values()
-    )
+    signature = call_user_code("reading the arguments of when=", arguments.signature, when)
+    return list(signature.parameters.values())
 
 
 def _arguments(when: When, params: Mapping[str, object]) -> dict[str, object]:

@@ -86,7 +86,7 @@ def _forecast_unread(module: Needs, cause: str, evidence: Evidence) -> tuple[str
     return outcome, reason
 
 
-Tests = Sequence[tuple[Test, Forecaster]]
+type Tests = Sequence[tuple[Test, Forecaster]]
 
 _MOST_ADVICE = 5
 

@@ -14,7 +14,7 @@ from ..options import is_distributed
 from ..summary import report_junit_error
 from ..xdist.spread import host_evidence
 
-ResultsByWorker = Mapping[str, Sequence[CheckResult]]
+type ResultsByWorker = Mapping[str, Sequence[CheckResult]]
 
 
 class Guard:

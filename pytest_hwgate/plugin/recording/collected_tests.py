@@ -24,7 +24,7 @@ from ..summary import Summary
 from .questions import Questions
 
 # Gives a test's outcome and reason. Tests with the same gates share one.
-Forecaster = Callable[[Evidence], tuple[str, str]]
+type Forecaster = Callable[[Evidence], tuple[str, str]]
 
 
 def recorded_id(item: pytest.Item) -> str:

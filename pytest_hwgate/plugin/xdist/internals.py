@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-Place = tuple[object, ...]
+type Place = tuple[object, ...]
 HERE: Place = (None, None, None, None, None, ())
 
 _STOCK_SCHEDULERS = ("Load", "LoadScope", "LoadFile", "LoadGroup", "WorkStealing")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 # A test's id, and which of its repeats it is: --keep-duplicates collects an id twice.
-Key = tuple[str, int]
+type Key = tuple[str, int]
 
 
 class WorkerTests:

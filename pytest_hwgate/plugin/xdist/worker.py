@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ..modes.guard import Guard
 
 # Gives the record so far, and the ids in it that differ from those that xdist will report.
-DescribeCollection = Callable[[Sequence[pytest.Item]], tuple[dict[str, Any], dict[str, str]]]
+type DescribeCollection = Callable[[Sequence[pytest.Item]], tuple[dict[str, Any], dict[str, str]]]
 _LEVELS = {"would_run": RUNS, "would_error": ERRS, "would_skip": SKIPS}
 
 
