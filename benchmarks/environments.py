@@ -1,7 +1,5 @@
 """One virtual environment for each contestant, so that none pays for another's plugins."""
 
-from __future__ import annotations
-
 import subprocess
 import sys
 from functools import cache

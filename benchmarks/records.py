@@ -1,7 +1,5 @@
 """Run records: their size, merging them, and --hw-covered-by. The cards are stand-ins."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import shutil

@@ -1,7 +1,5 @@
 """Times every interface. Needs Linux, PoCL, lavapipe, a C compiler and no CUDA."""
 
-from __future__ import annotations
-
 import argparse
 import shutil
 import subprocess

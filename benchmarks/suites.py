@@ -1,7 +1,5 @@
 """Generates the suites."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Callable
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Times whole processes, in alternating pairs so that drift hits both sides alike."""
 
-from __future__ import annotations
-
 import os
 import re
 import subprocess

@@ -1,7 +1,5 @@
 """The `hw.` functions."""
 
-from __future__ import annotations
-
 import inspect
 import linecache
 import os

@@ -1,7 +1,5 @@
 """Carries the questions of a test's child processes to the pytest that records the test."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

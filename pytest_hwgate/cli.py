@@ -1,7 +1,5 @@
 """The `hwgate` command."""
 
-from __future__ import annotations
-
 import argparse
 import gc
 import io

@@ -1,7 +1,5 @@
 """Who answers `hw.meets` and its like: the pytest session under way, or else this process."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable

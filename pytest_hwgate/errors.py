@@ -1,7 +1,5 @@
 """Errors whose message is meant for the user, without a traceback."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 

@@ -1,7 +1,5 @@
 """Reads and writes the versioned JSON files: profiles and run records."""
 
-from __future__ import annotations
-
 import contextlib
 import getpass
 import glob

@@ -1,7 +1,5 @@
 """Reads devices' free memory, and waits for memory that they had earlier in the run."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 

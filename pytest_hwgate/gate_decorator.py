@@ -1,7 +1,5 @@
 """`hw.gate`: a gate that also holds under `python -m unittest` and `python test_x.py`."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 import sys

@@ -1,7 +1,5 @@
 """This process's place among those that mpiexec, torchrun or srun started together."""
 
-from __future__ import annotations
-
 import os
 from typing import NamedTuple
 

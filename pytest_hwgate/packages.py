@@ -1,7 +1,5 @@
 """Finds an installed package without importing it."""
 
-from __future__ import annotations
-
 
 def package_folders(name: str, *, namespace: bool = False) -> list[str]:
     """Where `import name` would find a package. A bare folder counts only as a `namespace`."""

@@ -1,7 +1,5 @@
 """Simulated machines, from a built-in name or from a file of `hwgate detect --json`."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping

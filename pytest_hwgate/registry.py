@@ -1,7 +1,5 @@
 """The kinds, facts and frameworks that a session knows by name."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping

@@ -1,7 +1,5 @@
 """The settings, each from an option, else a variable, else an ini key."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

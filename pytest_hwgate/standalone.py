@@ -1,7 +1,5 @@
 """The answers outside pytest: in a script, under unittest, or in a test's child."""
 
-from __future__ import annotations
-
 import atexit
 import json
 import os

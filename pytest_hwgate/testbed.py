@@ -1,7 +1,5 @@
 """The testbed: the machine and the software that a run's requirements are judged against."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Sizes and foreign text, as people write and read them."""
 
-from __future__ import annotations
-
 import re
 
 from .errors import InputError

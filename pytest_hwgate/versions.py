@@ -1,7 +1,5 @@
 """Version specifiers, such as ">=12.8"."""
 
-from __future__ import annotations
-
 import operator
 import re
 from functools import lru_cache

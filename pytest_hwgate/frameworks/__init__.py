@@ -1,7 +1,5 @@
 """Frameworks: what the installed build of each can use. A conftest can register its own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple

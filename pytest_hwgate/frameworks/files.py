@@ -1,7 +1,5 @@
 """Reads a framework's build from its files, without running them."""
 
-from __future__ import annotations
-
 import ast
 from collections import Counter
 from collections.abc import Mapping, Sequence

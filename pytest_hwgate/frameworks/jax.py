@@ -1,7 +1,5 @@
 """JAX's build: the plugins that it would discover, narrowed by JAX_PLATFORMS."""
 
-from __future__ import annotations
-
 import os
 import pkgutil
 import re

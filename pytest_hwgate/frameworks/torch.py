@@ -1,7 +1,5 @@
 """PyTorch's build, from torch/version.py and from its CUDA header."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a kind of device is. The built-in ones are in the package `kinds`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase

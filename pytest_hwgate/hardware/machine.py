@@ -1,7 +1,5 @@
 """What detection found: a state and the devices for each runtime."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """What --hw-spread did to one worker's devices, and how to count them in the user's order again."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The description of one device."""
 
-from __future__ import annotations
-
 import copy
 import sys
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The targets that a project asks for, before any device is known."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re

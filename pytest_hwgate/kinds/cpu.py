@@ -1,7 +1,5 @@
 """The CPU, which also stands for the host."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

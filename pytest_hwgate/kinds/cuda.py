@@ -1,7 +1,5 @@
 """NVIDIA GPUs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from ..hardware.kind import SCALAR_TYPES, Attrs, Kind, Mask, Profile, limits, rotate_masks

@@ -1,7 +1,5 @@
 """CUDA's architectures and instructions, and the gates that name them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from itertools import product

@@ -1,7 +1,5 @@
 """Apple's GPUs, which PyTorch calls mps."""
 
-from __future__ import annotations
-
 import platform
 
 from ..hardware.kind import SCALAR_TYPES, Attrs, Kind, NoArchGates, Profile, limits

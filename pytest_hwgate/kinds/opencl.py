@@ -1,7 +1,5 @@
 """OpenCL devices."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..hardware.kind import SCALAR_TYPES, Attrs, Kind, NoArchGates, limits

@@ -1,7 +1,5 @@
 """The device that an installed package adds to PyTorch, such as an NPU, where no kind covers it."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

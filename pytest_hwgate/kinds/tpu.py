@@ -1,7 +1,5 @@
 """Google's TPUs. A device is a chip, and its architecture is its generation."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from operator import eq, ge, gt, le, lt

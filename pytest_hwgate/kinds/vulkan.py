@@ -1,7 +1,5 @@
 """Vulkan devices."""
 
-from __future__ import annotations
-
 from ..hardware.kind import SCALAR_TYPES, Kind, NoArchGates, limits
 
 MESA_VARIABLES = ("MESA_", "LIBGL_", "DRI_PRIME", "GALLIUM_")

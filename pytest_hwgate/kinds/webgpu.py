@@ -1,7 +1,5 @@
 """WebGPU adapters."""
 
-from __future__ import annotations
-
 import contextlib
 from importlib.util import find_spec
 from typing import Any

@@ -1,7 +1,5 @@
 """Intel's GPUs, which PyTorch calls xpu."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from ..hardware.kind import SCALAR_TYPES, Attrs, Kind, Mask, NamedArchs, Profile, limits

@@ -3,8 +3,6 @@
 PYTEST_DONT_REWRITE
 """
 
-from __future__ import annotations
-
 import sys
 from typing import TYPE_CHECKING
 

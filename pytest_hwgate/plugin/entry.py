@@ -4,8 +4,6 @@ A suite that uses none of our names pays for this module and its imports. So wha
 probes or reports is imported on first use.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Callable, Generator

@@ -1,7 +1,5 @@
 """Declares the options, and resolves and checks them."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Every use of a name that pytest does not document."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """What the parts of one pytest session share. `entry` hands each part the pieces that it uses."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """What a run says without being asked: in its summary, and in --junitxml's report."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -4,8 +4,6 @@ Standard input is a file that holds the request. Answers are appended to it, one
 each, out of the way of whatever a driver prints.
 """
 
-from __future__ import annotations
-
 import ctypes
 import faulthandler
 import gc

@@ -1,7 +1,5 @@
 """The cores and memory that this process may use, within the limits of Linux's control groups."""
 
-from __future__ import annotations
-
 import os
 
 

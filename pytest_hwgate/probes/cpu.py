@@ -1,7 +1,5 @@
 """The host: its operating system, and its CPU's architecture, features and memory."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import platform

@@ -4,8 +4,6 @@ This part of detection runs in pytest's own process. An emulator such as QEMU or
 show it the host's /proc/cpuinfo, and may run its children on the host's CPU.
 """
 
-from __future__ import annotations
-
 import ctypes
 import os
 import struct

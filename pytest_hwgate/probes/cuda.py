@@ -1,7 +1,5 @@
 """CUDA, from the driver API: only the driver applies masks, ordering and MIG."""
 
-from __future__ import annotations
-
 import ctypes
 import sys
 

@@ -1,7 +1,5 @@
 """Probes each runtime once for each environment that could change its answer."""
 
-from __future__ import annotations
-
 import os
 import re
 import threading

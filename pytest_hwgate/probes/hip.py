@@ -1,7 +1,5 @@
 """Finds the copy of HIP that the tests will load, and asks it about its devices."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import struct

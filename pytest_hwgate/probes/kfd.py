@@ -1,7 +1,5 @@
 """The AMD GPUs that Linux knows of, whatever HIP and its masks make of them."""
 
-from __future__ import annotations
-
 import errno
 import os
 

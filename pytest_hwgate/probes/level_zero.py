@@ -1,7 +1,5 @@
 """The calls into Level Zero that the XPU probe makes. Layouts are those of ze_api.h."""
 
-from __future__ import annotations
-
 import ctypes
 import struct
 

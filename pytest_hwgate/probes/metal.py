@@ -1,7 +1,5 @@
 """Metal, through pyobjc."""
 
-from __future__ import annotations
-
 from .native import device_type, gpus_first, vendor_name
 
 TYPE_CHECKING = False

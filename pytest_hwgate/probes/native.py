@@ -1,7 +1,5 @@
 """What the probes of native drivers share."""
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import os

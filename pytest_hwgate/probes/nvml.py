@@ -1,7 +1,5 @@
 """What NVML adds to the answers of NVIDIA's drivers. It ignores masks, and is often missing."""
 
-from __future__ import annotations
-
 import errno
 import itertools
 import os

@@ -1,7 +1,5 @@
 """OpenCL, from the loader that the tests will use. The numbers are those of cl.h and cl_ext.h."""
 
-from __future__ import annotations
-
 import ctypes
 import re
 import struct

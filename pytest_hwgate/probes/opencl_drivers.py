@@ -1,7 +1,5 @@
 """The OpenCL loader, and the drivers that it was told of. It passes over one that fails."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import sys

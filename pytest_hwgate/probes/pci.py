@@ -1,7 +1,5 @@
 """The PCI functions that the Linux kernel lists. A container sees all of its host's."""
 
-from __future__ import annotations
-
 import os
 
 from . import Broken

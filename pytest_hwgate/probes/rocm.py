@@ -1,7 +1,5 @@
 """ROCm, from HIP, which alone applies its masks. The kernel says why HIP has no device."""
 
-from __future__ import annotations
-
 import os
 import sys
 

@@ -1,7 +1,5 @@
 """Starts a probe's process, and turns its end, however it came, into an answer."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Asks PyTorch itself about the device that an extension adds to it."""
 
-from __future__ import annotations
-
 import os
 import pkgutil
 from typing import TYPE_CHECKING, Any

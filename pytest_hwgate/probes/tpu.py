@@ -1,7 +1,5 @@
 """Google's TPUs, from sysfs. A chip serves one process, so the probe never opens one."""
 
-from __future__ import annotations
-
 import os
 import stat
 

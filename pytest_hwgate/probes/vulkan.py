@@ -1,7 +1,5 @@
 """Vulkan, from the loader. Layouts and numbers are those of vulkan_core.h on 64-bit systems."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import re

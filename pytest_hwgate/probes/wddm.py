@@ -3,8 +3,6 @@
 Layouts and numbers are those of d3dkmthk.h on 64-bit systems.
 """
 
-from __future__ import annotations
-
 import ctypes
 import os
 import struct

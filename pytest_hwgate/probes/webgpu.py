@@ -1,7 +1,5 @@
 """WebGPU, through the optional wgpu package."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """Intel's GPUs, as Level Zero lists them and as PyTorch then chooses among them."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re

@@ -1,7 +1,5 @@
 """Joins records, and finds the tests that should have run somewhere and did not."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Compares two records, test by test."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """What every report is made of, whether it is shown in a terminal, as Markdown or as a page."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple

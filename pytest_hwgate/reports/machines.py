@@ -1,7 +1,5 @@
 """Describes hardware, and gives the body of --hw-report."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """Puts coverage into words, for `hwgate merge` and --hw-fleet."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache

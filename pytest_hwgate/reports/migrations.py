@@ -4,8 +4,6 @@ Format 1 has only node ids and the requirements as they were written, so this is
 takes either apart.
 """
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from typing import Any

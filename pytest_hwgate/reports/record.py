@@ -1,7 +1,5 @@
 """The run record: the machines, and what became of each test."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Reads run records, of any format."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Writes the record. Each text, question and result is saved once, and referred to by number."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 from collections.abc import Iterable, Mapping, Sequence

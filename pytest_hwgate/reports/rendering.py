@@ -1,7 +1,5 @@
 """Renders a report as text for a terminal, as Markdown, or as an HTML page."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Checks, calls and prints what users give to atoms and markers: values and functions."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 import linecache

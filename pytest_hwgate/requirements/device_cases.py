@@ -1,7 +1,5 @@
 """Device cases: the runs of one test on one device each, and how a requirement judges them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 

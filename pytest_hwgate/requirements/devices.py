@@ -1,7 +1,5 @@
 """The atoms that speak of devices: `cuda(...)`, `opencl(...)`, `gpu(...)` and the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack

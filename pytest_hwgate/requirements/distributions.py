@@ -1,7 +1,5 @@
 """Finds the version of an imported module, and the distribution that installed it."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

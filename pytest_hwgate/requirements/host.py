@@ -1,7 +1,5 @@
 """The `host` atom: the machine itself, whatever the test's target."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import itemgetter

@@ -4,8 +4,6 @@ Negation is handed down to the atoms, so De Morgan's laws hold by construction a
 can always name the atom that failed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum

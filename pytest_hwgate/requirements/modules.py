@@ -1,7 +1,5 @@
 """The `module` atom: not installed is a skip, and failing to import is an error."""
 
-from __future__ import annotations
-
 import importlib
 import importlib.util
 import os

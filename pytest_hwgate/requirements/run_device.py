@@ -1,7 +1,5 @@
 """The run's device: the one on which a suite puts every test that takes no device parameter."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

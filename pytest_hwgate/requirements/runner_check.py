@@ -1,7 +1,5 @@
 """What a runner must have, and what to say when it has it or lacks it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The atoms that no profile describes: variables, programs and the project's own facts."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

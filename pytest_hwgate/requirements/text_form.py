@@ -1,7 +1,5 @@
 """Reads a requirement from text. The text is parsed and never evaluated."""
 
-from __future__ import annotations
-
 import ast
 import re
 import warnings

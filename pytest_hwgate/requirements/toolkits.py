@@ -1,7 +1,5 @@
 """The atoms for toolkits, which need no device: `nvcc` and `torch_build`."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

@@ -1,7 +1,5 @@
 """What a requirement is judged against, and what comes of it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """The atoms, under the names that `hw.` and the text form share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from typing import Any

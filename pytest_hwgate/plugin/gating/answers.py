@@ -1,7 +1,5 @@
 """A pytest session's answers to `hw.meets`, `hw.require` and the other `hw.` functions."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from types import FrameType

@@ -1,7 +1,5 @@
 """Follows collection: device cases, implied marks, early probes and --hw-deselect."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import TYPE_CHECKING

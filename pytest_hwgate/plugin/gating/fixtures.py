@@ -1,7 +1,5 @@
 """The `target`, `session_target` and `hardware` fixtures."""
 
-from __future__ import annotations
-
 from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 

@@ -3,8 +3,6 @@
 Given one named function, a mark decorates that function, which then decorates the test.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Container, Iterator
 

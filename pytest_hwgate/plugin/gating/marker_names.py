@@ -1,7 +1,5 @@
 """Which marker names are ours."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container
 from typing import TYPE_CHECKING, Any
 

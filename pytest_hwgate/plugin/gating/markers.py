@@ -1,7 +1,5 @@
 """The markers. Each is a typed method, which is called with the mark's own arguments."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Callable

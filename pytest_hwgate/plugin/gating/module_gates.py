@@ -1,7 +1,5 @@
 """A `hw.require` at the top of a file gates that file's tests, and those of its importers."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import os

@@ -1,7 +1,5 @@
 """What a test needs, and the decision that follows from it: run, skip or error."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Reads a test's marks and parameters into its `Needs`."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial

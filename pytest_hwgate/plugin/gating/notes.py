@@ -1,7 +1,5 @@
 """Who asked what: each call of `hw.meets` and `hw.require`, and the tests that may depend on it."""
 
-from __future__ import annotations
-
 import contextlib
 import inspect
 from collections import Counter, defaultdict

@@ -1,7 +1,5 @@
 """Labels the reports of our skips and errors. A report is all that reaches an xdist controller."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Generator
 from functools import cache

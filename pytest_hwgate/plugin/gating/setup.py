@@ -1,7 +1,5 @@
 """Judges each test at set-up, on the marks that it has then: it runs, skips or errors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Iterable
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Generates the cases of a test that takes `target` or `session_target`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Gives a fixture that outlives the test notes of its own, during its set-up and its teardown."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping

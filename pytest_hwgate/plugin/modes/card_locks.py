@@ -5,8 +5,6 @@ and holds the turnstile meanwhile. Whoever uses a card's file for the first time
 turnstile, and so waits for the holders that began before the file was there.
 """
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import re

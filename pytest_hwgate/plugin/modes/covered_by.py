@@ -1,7 +1,5 @@
 """--hw-covered-by: leaves out the tests whose pass on another runner is sure to hold here."""
 
-from __future__ import annotations
-
 import pickle
 from collections import Counter, defaultdict
 from collections.abc import Generator

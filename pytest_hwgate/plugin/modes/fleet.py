@@ -1,7 +1,5 @@
 """--hw-fleet: collects once, runs nothing, and says what each profile would run."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """--hw-require and --hw-device: a runner that lacks its hardware fails before any test."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 import pytest

@@ -1,7 +1,5 @@
 """`hw_exclusive`: a write lease on the test's devices, and read leases for the other tests."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

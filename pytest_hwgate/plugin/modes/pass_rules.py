@@ -1,7 +1,5 @@
 """The passes in other runners' records, and the rules by which one counts on this machine."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence

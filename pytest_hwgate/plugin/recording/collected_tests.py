@@ -1,7 +1,5 @@
 """What the record says of each test when it has been collected."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache

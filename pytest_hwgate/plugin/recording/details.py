@@ -1,7 +1,5 @@
 """What the record says of each test when it has run."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Generator

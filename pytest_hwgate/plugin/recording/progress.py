@@ -1,7 +1,5 @@
 """Works out a test's result from pytest's reports on it."""
 
-from __future__ import annotations
-
 import json
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """Puts queries into the record's form, and works out which tests a shared one reaches."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

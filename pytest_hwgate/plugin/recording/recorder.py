@@ -1,7 +1,5 @@
 """--hw-report and --hw-json: keeps the run record, from pytest's reports."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Generator, Mapping
 from fnmatch import fnmatch

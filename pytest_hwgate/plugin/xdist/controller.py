@@ -1,7 +1,5 @@
 """The controller's side: probes for local workers, and hears what each worker can run."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Every use of a name that xdist or execnet does not document."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

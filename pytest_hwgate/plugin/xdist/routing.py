@@ -1,7 +1,5 @@
 """Decides which workers may run which tests. It knows nothing of xdist's machinery."""
 
-from __future__ import annotations
-
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple

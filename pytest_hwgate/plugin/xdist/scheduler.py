@@ -1,7 +1,5 @@
 """The scheduler that xdist gets through `pytest_xdist_make_scheduler`."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import deque
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """--hw-spread: how many workers there are, and which GPU each has first."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import os

@@ -1,7 +1,5 @@
 """The worker's side: borrows the controller's probes, and tells it what can run here."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import os
