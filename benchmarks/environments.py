@@ -11,10 +11,11 @@ FOLDER = CHECKOUT / ".venv-benchmark"
 PACKAGES = {
     "static": [],
     "conftest": ["filelock", "nvidia-ml-py", "pyopencl"],
+    # The last release that has gating decorators.
     "tvm": ["apache-tvm==0.25.0rc0", "apache-tvm-ffi==0.1.12"],
-    "torch": ["torch==2.13.0", "numpy"],
+    "torch": ["torch==2.16.0", "numpy"],
     "hwgate": [str(CHECKOUT)],
-    "hwgate-torch": [str(CHECKOUT), "torch==2.13.0"],
+    "hwgate-torch": [str(CHECKOUT), "torch==2.16.0"],
     "hwgate-wgpu": [f"{CHECKOUT}[webgpu]"],
     "hwgate-xdist": [f"{CHECKOUT}[xdist]"],
 }

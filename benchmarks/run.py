@@ -40,7 +40,7 @@ def gating(options: argparse.Namespace) -> None:
 
 
 def frameworks(_options: argparse.Namespace) -> None:
-    heading("With PyTorch's CPU build")
+    heading("With PyTorch")
     ours = write_suite(1000, lambda _: "@pytest.mark.requires_gpu")
     theirs = write_suite(1000, lambda _: f"@{STYLES['torch'].cuda}", imports="import torch")
     compare(

@@ -15,7 +15,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
-        with: { python-version: "3.12" }
+        with: { python-version: "3.15" }
       - run: pip install -e '.[test]'
       - run: pytest --hw-require="${{ matrix.require }}" --hw-json=records/${{ matrix.name }}.json
       - uses: actions/upload-artifact@v7
@@ -31,7 +31,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
-        with: { python-version: "3.12" }
+        with: { python-version: "3.15" }
       - run: pip install -e '.[test]'
       - uses: actions/download-artifact@v8
         with: { pattern: record-*, path: records, merge-multiple: true }

@@ -22,7 +22,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
-        with: { python-version: "3.12" }
+        with: { python-version: "3.15" }
       - run: pip install -e '.[test]'
       - if: github.event_name == 'pull_request' && matrix.cheaper
         env: { GH_TOKEN: "${{ github.token }}" }
@@ -48,7 +48,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
-        with: { python-version: "3.12" }
+        with: { python-version: "3.15" }
       - run: pip install -e '.[test]'
       - uses: actions/download-artifact@v8
         with: { pattern: record-*, path: records, merge-multiple: true }

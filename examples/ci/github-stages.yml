@@ -11,7 +11,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
-        with: { python-version: "3.12" }
+        with: { python-version: "3.15" }
       - run: pip install -e '.[test]'
       - run: pytest --hw-require=cuda --hw-json=records/t4.json
       - uses: actions/upload-artifact@v7
@@ -27,7 +27,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
-        with: { python-version: "3.12" }
+        with: { python-version: "3.15" }
       - run: pip install -e '.[test]'
       - uses: actions/download-artifact@v8
         with: { pattern: record-*, path: records, merge-multiple: true }
@@ -47,7 +47,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
-        with: { python-version: "3.12" }
+        with: { python-version: "3.15" }
       - run: pip install -e '.[test]'
       - uses: actions/download-artifact@v8
         with: { pattern: record-*, path: records, merge-multiple: true }

@@ -1,7 +1,7 @@
 # Save this as .gitlab-ci.yml. The H100 waits for the T4 and runs only what that has not passed,
 # except in a scheduled pipeline, where it runs everything.
 default:
-  image: python:3.12
+  image: python:3.15
   before_script:
     - pip install -e '.[test]'
   artifacts:
