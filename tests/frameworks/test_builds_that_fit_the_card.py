@@ -1,16 +1,15 @@
 """Whether a framework's build has kernels, or a plugin, for the device that is there."""
 
-import ast
+import json
 import re
 
 import pytest
 from apple import pretend_mac
 from drivers import H100, gpu
-from frameworks import installed
+from frameworks import use_real_frameworks
 from intel import level_zero
 from made_up_frameworks import made_up_jax, made_up_torch
 
-from pytest_hwgate.frameworks import torch
 from pytest_hwgate.kinds.cuda_archs import has_kernels_for
 
 CU126, CU128 = "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90", "sm_70 sm_75 sm_80 sm_90 sm_100 sm_120"
@@ -61,25 +60,26 @@ def test_source_build_with_no_header_runs(project):
     assert project.gate("cuda")[0] == ["passed"]
 
 
-@pytest.mark.real_software
-def test_real_cuda_wheel_agrees_with_its_own_library_and_rules(monkeypatch):
-    wheel = installed("torch-cuda")
-    monkeypatch.setattr(
-        torch, "package_folders", lambda name: [wheel / "torch"] * (name == "torch")
-    )
-    archs = torch.read_build().archs
-    # What torch.cuda.get_arch_list() returns is compiled into this library.
-    library = (wheel / "torch/lib/libtorch_python.so").read_bytes()
-    assert len(archs) > 3
-    assert f"\0{' '.join(archs)}\0".encode() in library
+OWN_ARCHS = """
+import json, torch
+from pytest_hwgate.frameworks.torch import read_build
 
-    source = ast.parse((wheel / "torch/cuda/__init__.py").read_bytes())
-    wanted = re.compile("class _Compat|DEVICE_REQUIREMENT")
-    exec("\n".join(filter(wanted.match, map(ast.unparse, source.body))), rules := {})
-    serves = rules["DEVICE_REQUIREMENT_POST_JETSON_SBSA_UNIFICATION"]
-    for code in (int(arch.removeprefix("sm_")) for arch in archs):
-        ours = {card for card in serves if has_kernels_for(divmod(card, 10), f"sm_{code}")}
-        assert ours == {card for card in serves if card in serves[code]}
+compiled = torch._C._cuda_getArchFlags().split()  # As get_arch_list() does, given a card.
+rules = torch.cuda.DEVICE_REQUIREMENT_POST_JETSON_SBSA_UNIFICATION
+serves = {code: [card for card in rules if card in rules[code]] for code in rules}
+print(json.dumps([read_build().archs, compiled, serves]))
+"""
+
+
+@pytest.mark.real_software
+def test_real_cuda_wheel_agrees_with_its_own_library_and_rules(project):
+    use_real_frameworks(project, torch="cuda")
+    archs, compiled, serves = json.loads(project.python("-c", OWN_ARCHS).stdout)
+    assert len(archs) > 3
+    assert archs == compiled
+    for arch in archs:
+        ours = [int(card) for card in serves if has_kernels_for(divmod(int(card), 10), arch)]
+        assert ours == serves[arch.removeprefix("sm_")]
 
 
 @pytest.mark.parametrize(

@@ -127,11 +127,25 @@ def test_jax_says_why(jax, read):
 
 @pytest.mark.real_software
 def test_real_pytorch_agrees(project):
+    use_real_frameworks(project, torch="cuda")
+    build = json.loads(project.python("-c", READ.format("torch")).text)
+    own = "import torch as t; print(t.__version__, t.cuda._is_compiled(), t.xpu._is_compiled(), "
+    own += "t._C._cuda_getCompiledVersion())"
+    version, *compiled, toolkit = project.python("-c", own).stdout.split()
+    assert compiled == ["True", "False"]
+    assert build["toolkits"] == {"cuda": f"{int(toolkit) // 1000}.{int(toolkit) % 1000 // 10}"}
+    assert build["lacks"] == {
+        kind.lower(): f"PyTorch {version} is built without {kind}" for kind in ("ROCm", "XPU")
+    }
+
+
+@pytest.mark.real_software
+def test_real_cpu_wheels_file_rules_out_every_toolkit(project):
     use_real_frameworks(project)
     build = json.loads(project.python("-c", READ.format("torch")).text)
-    own = "import torch as t; print(t.__version__, t.cuda._is_compiled(), t.xpu._is_compiled())"
-    version, *compiled = project.python("-c", own).stdout.split()
-    assert compiled == ["False", "False"]
+    version = project.python("-c", "import torch; print(torch.__version__)").stdout.strip()
+    assert version.endswith("+cpu")
+    assert (build["toolkits"], build["archs"]) == ({}, [])
     assert build["lacks"] == {
         kind.lower(): f"PyTorch {version} is built without {kind}"
         for kind in ("CUDA", "ROCm", "XPU")
@@ -145,7 +159,8 @@ def test_real_jax_agrees(project):
     own = "import jax, jax._src.xla_bridge as b; jax.devices(); "
     own += "print(jax.__version__, b.get_tpu_library_path(), *sorted(b._backend_factories))"
     version, libtpu, *backends = project.python("-c", own).stdout.split()
-    assert (libtpu, backends) == ("None", ["cpu", "tpu"])
+    # The proxy reaches another machine's devices, which no gate speaks of.
+    assert (libtpu, backends) == ("None", ["cpu", "proxy", "tpu"])
     assert (build["label"], list(build["lacks"])) == (f"JAX {version}", ["cuda", "rocm", "tpu"])
 
 
