@@ -11,7 +11,7 @@ from ..hardware.target import Target
 from . import jax, torch
 from .files import BuildFiles
 
-Environ = Mapping[str, str]
+type Environ = Mapping[str, str]
 
 
 class Framework(NamedTuple):

@@ -138,13 +138,9 @@ def hand_settings_to_children(
     inherited = {name: settings.given[name] for name in JUDGING if name in settings.given}
     if inherited or INHERITED_VARIABLE in os.environ:
         folder = str(config.invocation_params.dir)
-        set_for_the_session(config, INHERITED_VARIABLE, json.dumps([folder, inherited, backends]))
-
-
-def set_for_the_session(config: pytest.Config, variable: str, value: str) -> None:
-    patch = pytest.MonkeyPatch()
-    patch.setenv(variable, value)
-    config.add_cleanup(patch.undo)
+        patch = pytest.MonkeyPatch()
+        patch.setenv(INHERITED_VARIABLE, json.dumps([folder, inherited, backends]))
+        config.add_cleanup(patch.undo)
 
 
 def is_preview(config: pytest.Config, settings: Settings) -> bool:
