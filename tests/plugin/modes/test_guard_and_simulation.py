@@ -78,8 +78,10 @@ def test_simulation_cannot_satisfy_a_guard(project):
 def test_every_built_in_profile(project):
     project.suite("@pytest.mark.requires_accelerator\ndef test_x(): pass")
     run = project.run("--hw-fleet", ",".join(BUILT_IN), COLUMNS="400")
-    assert len(BUILT_IN) == 25
-    assert re.search(r"^accelerator +0/1( +1/1){24} +0$", run.text, re.M)
+    cpu, *accelerators = BUILT_IN
+    assert cpu == "cpu"
+    assert {"h100", "mi300x", "m2max"} < set(accelerators)
+    assert re.search(rf"^accelerator +0/1( +1/1){{{len(accelerators)}}} +0$", run.text, re.M)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
