@@ -88,10 +88,13 @@ class PciBus:
 def probe(project, kind, **env):
     """The probe's own answer, with masks and identities, which no report shows."""
     code = f"""
-import json
+import json, types
 from pytest_hwgate.probes import {kind}, Unavailable
 try:
-    print(json.dumps(dict(state="available", devices={kind}.probe())))
+    devices = {kind}.probe()
+    if isinstance(devices, types.GeneratorType):  # Its last word is the one that counts.
+        *_, devices = devices
+    print(json.dumps(dict(state="available", devices=devices)))
 except Unavailable as outcome:
     print(json.dumps(dict(state=outcome.state, detail=str(outcome))))
 """
