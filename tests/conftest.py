@@ -1,5 +1,6 @@
 """The `project` fixture: a small suite on a machine that the test describes, run as users do."""
 
+import contextlib
 import json
 import os
 import re
@@ -11,8 +12,12 @@ import textwrap
 import amd
 import drivers
 import pytest
+import warm_python
 
-INSTALLED_PLUGINS = ("randomly", "hypothesispytest", "pytest_cov", "timeout", "rerunfailures")
+INSTALLED_PLUGINS = (
+    *("randomly", "hypothesispytest", "pytest_cov", "timeout", "rerunfailures"),
+    *("anyio", "platformdirs"),
+)
 KERNEL_DEVICE_FILES = (
     *("/sys/class/kfd", "/dev/dxg", "/dev/dri", "/dev/nvidiactl"),
     *("/dev/vfio", "/dev/accel0"),
@@ -47,9 +52,11 @@ class Run:
 class Project:
     """It starts on a machine with a CPU and nothing else, whatever this one has."""
 
-    def __init__(self, path, builds):
+    def __init__(self, path, builds, warm_pythons):
         self.path = path
         self.builds = builds
+        self.warm_pythons = warm_pythons
+        self.needs_a_new_process = False
         self.vendors = path / ".vendors"
         self.vendors.mkdir()
         self.launcher = [sys.executable]
@@ -71,10 +78,7 @@ class Project:
 
     def _hide_real_gpus(self):
         if sys.platform == "linux":
-            # The loader stops at an empty file, which the probes take for no library.
-            for name in drivers.VENDOR_LIBRARIES:
-                self.write(f".no-drivers/{name}", "")
-            self.search_first(self.path / ".no-drivers")
+            self.search_first(drivers.empty_libraries(self.builds))
             if any(map(os.path.exists, KERNEL_DEVICE_FILES)):
                 self.sysroot()
         else:
@@ -101,8 +105,8 @@ class Project:
                 self.env["PYTHONPATH"] = str(drivers.software(f"plugins/{name}"))
 
     def search_first(self, folder):
-        folders = [str(folder), self.env.get("LD_LIBRARY_PATH")]
-        self.env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
+        folders = [str(folder), *self.env.get("LD_LIBRARY_PATH", "").split(os.pathsep)]
+        self.env["LD_LIBRARY_PATH"] = os.pathsep.join(dict.fromkeys(filter(None, folders)))
 
     def library(self, source, name, *flags):
         built = drivers.build(self.builds / "".join([source, *flags]), source, name, *flags)
@@ -170,7 +174,7 @@ class Project:
         self.write(".include/drm/drm.h", "#include <libdrm/drm.h>")
         flags = [f"-I{rocm}/include", f"-I{rocm}/include/libdrm", f"-I{self.path}/.include", "-ldl"]
         self.preload(drivers.build(self.builds / "amdgpu", "amdgpu.c", "libamdgpu.so", *flags))
-        self.search_first(self.path / ".no-drivers")  # Ahead of a stand-in HIP.
+        self.search_first(drivers.empty_libraries(self.builds))  # Ahead of a stand-in HIP.
         self.env |= {"ROCM_PATH": str(rocm), "GPU_TEST_SOFTWARE": str(rocm.parent)}
         self.env["HSA_DISABLE_IMAGE"] = "1"  # Images need more of the kernel's driver.
         return root
@@ -186,16 +190,14 @@ class Project:
         return [int(line.split()[1]) for line in lines if line.startswith(f"STANDIN_{library} ")]
 
     def execute(self, *command, **env):
+        command = [str(part) for part in command]
+        options = {"cwd": self.path, "env": self.env | env, "timeout": 120}
+        if not self.needs_a_new_process and warm_python.can_fork(
+            command, self.path, self.env | env
+        ):
+            return Run(self.warm_pythons.run(command, **options))
         return Run(
-            subprocess.run(
-                [str(part) for part in command],
-                cwd=self.path,
-                env={**self.env, **env},
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=120,
-            )
+            subprocess.run(command, capture_output=True, text=True, errors="replace", **options)
         )
 
     def python(self, *args, **env):
@@ -237,6 +239,18 @@ def builds(tmp_path_factory):
     return tmp_path_factory.mktemp("standins")
 
 
+@pytest.fixture(scope="session")
+def warm_pythons():
+    with contextlib.closing(warm_python.WarmPythons()) as pythons:
+        yield pythons
+
+
 @pytest.fixture
-def project(pytester, builds):
-    return Project(pytester.path, builds)
+def project(pytester, builds, warm_pythons):
+    return Project(pytester.path, builds, warm_pythons)
+
+
+@pytest.fixture
+def new_processes(project):
+    """For tests of imports, isolation and death: no run is a fork of a warm Python."""
+    project.needs_a_new_process = True

@@ -55,6 +55,16 @@ def build(folder, source, name, *flags):
     return folder / name
 
 
+def empty_libraries(builds):
+    """A folder that hides real drivers. The loader stops at an empty file, and probes see none."""
+    folder = builds / "no-drivers"
+    if not folder.exists():
+        folder.mkdir()
+        for name in VENDOR_LIBRARIES:
+            (folder / name).touch()
+    return folder
+
+
 def pocl_icd():
     need_linux()
     path = Path("/etc/OpenCL/vendors/pocl.icd")

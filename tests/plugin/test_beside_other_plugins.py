@@ -21,6 +21,7 @@ EXPECTED = {
 def mixed(project):
     project.cuda(H100)
     project.enable("randomly", "hypothesispytest", "pytest_cov", "timeout", "rerunfailures")
+    project.enable("anyio")
     project.suite("""
         @pytest.mark.requires_cuda
         def test_runs(): pass

@@ -5,6 +5,8 @@ import re
 import pytest
 from drivers import H100
 
+pytestmark = pytest.mark.usefixtures("new_processes")
+
 UNRELATED = """
     import pytest
 

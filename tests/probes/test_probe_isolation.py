@@ -7,6 +7,8 @@ import pytest
 from drivers import H100, T4
 from waiting import wait_until
 
+pytestmark = pytest.mark.usefixtures("new_processes")
+
 
 def is_alive(pid):
     try:

@@ -15,7 +15,7 @@
 static int is_installed_hip(const char *path) {
     const char *root = getenv("STANDIN_ROOT"), *allowed = getenv("GPU_TEST_SOFTWARE");
     return strstr(path, "/libamdhip64") && strncmp(path, root, strrchr(root, '/') - root) &&
-           !(allowed && STARTS(path, allowed));
+           !strstr(path, "/no-drivers/") && !(allowed && STARTS(path, allowed));
 }
 
 /* NULL, with errno set, if the call is to fail. */

@@ -290,6 +290,7 @@ def run_suite(project, runner, gate, met=""):
 @pytest.mark.parametrize("runner", RUNNERS)
 @pytest.mark.parametrize("seed", range(SEEDS or 1))
 def test_a_gate_runs_the_bodies_that_skip_unless_runs(project, seed, runner):
+    project.enable("anyio")
     project.write("test_suite.py", generated(seed))
     ungated = run_suite(project, runner, "skipUnless", met="cpu cuda rocm")
     with_card = run_suite(project, runner, "skipUnless", met="cpu cuda")

@@ -9,6 +9,7 @@ from drivers import H100, T4
 
 
 def test_items_that_anyio_rebuilds_keep_their_gates(project):
+    project.enable("anyio")
     project.write(
         "conftest.py",
         """

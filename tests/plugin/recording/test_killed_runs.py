@@ -4,6 +4,8 @@ import pytest
 from drivers import H100, need_linux
 from records import entries, nowhere, outcomes
 
+pytestmark = pytest.mark.usefixtures("new_processes")
+
 ENDINGS = {
     "segfault": ("ctypes.string_at(0)", []),
     "SIGTERM": ("os.kill(os.getpid(), 15)", []),
