@@ -2,10 +2,15 @@
 
 import errno
 import json
+import os
 import shutil
+import sys
+import venv
 
 import pytest
 from amd import CUDA, GIB, HIP, MI210, MI300X, NODES, RADEON, ROCR, RYZEN, AmdGpu
+from made_up_frameworks import made_up_torch
+from paths import ROOT
 
 
 def unasked(project, **env):
@@ -121,6 +126,16 @@ def test_missing_hip_is_broken_if_the_target_list_names_rocm_and_there_is_an_amd
     assert project.gate("requires_rocm", args=listed)[0] == ["error"]
 
 
+def test_missing_hip_is_broken_if_the_framework_is_built_for_rocm(project):
+    project.rocm(RADEON, hip=None)
+    made_up_torch(project)
+    project.write("torch/version.py", "cuda = None\nhip = '7.0.51831'\nxpu = None")
+    assert project.gate("requires_rocm", HWGATE_FRAMEWORK="")[0] == ["skipped"]
+    outcomes, run = project.gate("requires_rocm")
+    assert outcomes == ["error"]
+    assert "there is an AMD GPU, but HIP 6 or later is not installed" in run.text
+
+
 @pytest.mark.parametrize(
     ("path", "env"),
     [
@@ -137,6 +152,16 @@ def test_hip_is_found_where_it_lives(project, path, env):
     project.write("site/torch/__init__.py", "raise SystemExit('imported')")
     project.ini("pythonpath = site")
     assert project.gate("requires_rocm", **env)[0] == ["passed"]
+
+
+def test_hip_is_found_in_the_lib_folder_of_pythons_environment_as_in_conda(project):
+    project.rocm(RADEON)
+    move_hip(project, "env/lib/libamdhip64.so.7")
+    assert unasked(project)["state"] == "absent"
+    venv.create(project.path / "env", symlinks=True)
+    project.launcher = [project.path / "env/bin/python"]
+    packages = os.pathsep.join([str(ROOT), *sys.path])
+    assert unasked(project, PYTHONPATH=packages)["state"] == "available"
 
 
 @pytest.mark.parametrize(("gpu", "state"), [(RADEON, "absent"), (MI210, "broken")])
@@ -210,3 +235,9 @@ def test_free_memory(project, gpus, hip, outcomes):
     project.rocm(*gpus, hip=hip)
     gates = ["rocm(free_memory='40GiB')", "rocm(free_memory='41GiB')"]
     assert project.gate(*gates, **{HIP: "1,0"})[0] == outcomes
+
+
+def test_free_memory_is_each_cards_own(project):
+    project.rocm(MI210._replace(free=40 * GIB), MI210._replace(free=20 * GIB))
+    gates = ["rocm(free_memory='20GiB', count=2)", "rocm(free_memory='21GiB', count=2)"]
+    assert project.gate(*gates)[0] == ["passed", "skipped"]

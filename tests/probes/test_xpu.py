@@ -21,6 +21,7 @@ INTEGRATED, ARC, MAX_1100, MAX_1550 = (
     ("0000:29:00.0", 0x0BDA),
     ("0000:29:00.0", 0x0BD5),
 )
+FLEX_CARDS = [("0000:4d:00.0", model) for model in (0x56C0, 0x56C1, 0x56C2)]
 
 
 @pytest.fixture(autouse=True)
@@ -126,6 +127,7 @@ def test_a_card_that_gives_no_device(project, bus, loader, driver, env, state, w
         (ARC, {}, "nothing", EXPECTED, "broken"),
         (ARC, {"driver": None}, "driver", {}, "broken"),
         (ARC, {"driver": "vfio-pci"}, "driver", EXPECTED, "absent"),
+        *((card, {}, "nothing", {}, "broken") for card in FLEX_CARDS),
         (MAX_1100, {}, "nothing", {}, "broken"),
         (MAX_1100, {"handed_over": False}, "driver", EXPECTED, "absent"),
         (MAX_1100, {"errno": errno.EPERM}, "driver", EXPECTED, "absent"),
