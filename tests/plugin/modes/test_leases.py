@@ -107,6 +107,7 @@ PROBES = """
     def a(): return card("1")
     def a_too(): return card("1")
     def b(): return card("2")
+    def pair(): return a() + b()
     def unknown(): return card(None)
     def software(): return card(None, "cpu")
 """
@@ -118,7 +119,7 @@ CONFTEST = """
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_hwgate_register(registry):
-        for name in ("a", "a_too", "b", "unknown", "software"):
+        for name in ("a", "a_too", "b", "pair", "unknown", "software"):
             registry.add_kind(name, f"cards.py:{name}", accelerator=name == "b")
 """
 HOLDER = """
@@ -214,6 +215,30 @@ def test_two_runs_without_xdist(cards, holder, second, waits):
     cards.suite(HOLDER.format(marks(holder)) + TURNS_LEASES_ON, "test_holder.py")
     cards.suite(SECOND.format(marks(second)) + TURNS_LEASES_ON, "test_second.py")
     assert second_waits(cards, "-p", "no:xdist") is waits
+
+
+@pytest.mark.parametrize("fixtures", ["", "target"])
+@pytest.mark.parametrize(
+    ("gate", "waits"),
+    [
+        ("pair", False),
+        ("pair(count=2)", True),
+        # Only set-up can tell which of the two holds.
+        ("pair(count=2) & module('json') | pair & module('not_installed')", True),
+    ],
+)
+def test_multi_gpu_test_locks_its_other_cards(cards, gate, waits, fixtures):
+    holder = HOLDER.format(marks(f"hw({gate!r})!")).replace("holder()", f"holder({fixtures})")
+    cards.suite(holder, "test_holder.py")
+    cards.suite(SECOND.format(marks("b!")), "test_second.py")
+    cards.ini("hwgate_targets = pair, b")
+    assert second_waits(cards) is waits
+
+
+def test_card_that_the_module_requires_is_locked_too(cards):
+    cards.suite('\n    hw.require("b")' + HOLDER.format(marks("a!")), "test_holder.py")
+    cards.suite(SECOND.format(marks("b!")), "test_second.py")
+    assert second_waits(cards)
 
 
 @pytest.mark.parametrize(("holder", "second"), [("vulkan!", "webgpu!"), ("opencl!", "cuda!")])
