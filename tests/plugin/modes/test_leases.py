@@ -217,18 +217,19 @@ def test_two_runs_without_xdist(cards, holder, second, waits):
     assert second_waits(cards, "-p", "no:xdist") is waits
 
 
-@pytest.mark.parametrize("fixtures", ["", "target"])
+@pytest.mark.parametrize("fixture", ["", "target", "session_target"])
 @pytest.mark.parametrize(
     ("gate", "waits"),
     [
         ("pair", False),
         ("pair(count=2)", True),
         # Only set-up can tell which of the two holds.
-        ("pair(count=2) & module('json') | pair & module('not_installed')", True),
+        ("pair & module('not_installed') | pair(count=2) & module('json')", True),
     ],
+    ids=["one card", "two cards", "two cards at set-up"],
 )
-def test_multi_gpu_test_locks_its_other_cards(cards, gate, waits, fixtures):
-    holder = HOLDER.format(marks(f"hw({gate!r})!")).replace("holder()", f"holder({fixtures})")
+def test_multi_gpu_test_locks_its_other_cards(cards, gate, waits, fixture):
+    holder = HOLDER.format(marks(f"hw({gate!r})!")).replace("holder()", f"holder({fixture})")
     cards.suite(holder, "test_holder.py")
     cards.suite(SECOND.format(marks("b!")), "test_second.py")
     cards.ini("hwgate_targets = pair, b")
