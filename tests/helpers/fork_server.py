@@ -12,7 +12,10 @@ import socket
 import sys
 
 # pytest imports the others later, on every run.
-PRELOADED = ("pytest", "pdb", "email.message", "importlib.metadata._adapters", "execnet")
+PRELOADED = (
+    *("pytest", "pdb", "unittest", "multiprocessing", "xml.etree.ElementTree", "difflib"),
+    *("csv", "email.parser", "email.policy", "execnet"),
+)
 LONGEST_REQUEST = 1 << 20
 
 
