@@ -22,6 +22,7 @@ KERNEL_DEVICE_FILES = (
     *("/sys/class/kfd", "/dev/dxg", "/dev/dri", "/dev/nvidiactl"),
     *("/dev/vfio", "/dev/accel0"),
 )
+NO_DRIVER = "/nonexistent"
 OUTCOME = "PASSED|FAILED|SKIPPED|ERROR|XFAIL|XPASS"
 
 
@@ -67,8 +68,8 @@ class Project:
             "PYTEST_ADDOPTS": " ".join(f"-p no:{name}" for name in INSTALLED_PLUGINS),
             "COLUMNS": "250",
             "OCL_ICD_VENDORS": str(self.vendors),
-            "VK_ICD_FILENAMES": "/nonexistent",
-            "__EGL_VENDOR_LIBRARY_FILENAMES": "/nonexistent",
+            "VK_ICD_FILENAMES": NO_DRIVER,
+            "__EGL_VENDOR_LIBRARY_FILENAMES": NO_DRIVER,
             "STANDIN_LOG": str(self.log),
         }
         # Compiling anew makes a run six times slower.
@@ -201,6 +202,9 @@ class Project:
         )
 
     def python(self, *args, **env):
+        given = self.env | env
+        if given.get("VK_ICD_FILENAMES") == NO_DRIVER and "PYTHONPATH" not in given:
+            env["PYTHONPATH"] = str(drivers.STANDINS / "no_adapters")
         return self.execute(*self.launcher, *args, **env)
 
     def start(self, *args):

@@ -40,7 +40,8 @@ def become(outputs, args, cwd, env):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
-    sys.path.insert(0, os.getcwd())
+    search_path = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
+    sys.path[:0] = [os.getcwd(), *map(os.path.abspath, search_path)]
     sys.orig_argv[1:], sys.argv[1:] = args, args[2:]
     runpy.run_module(args[1], run_name="__main__", alter_sys=True)
 

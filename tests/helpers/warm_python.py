@@ -21,13 +21,16 @@ MOST_SERVERS = 8
 
 
 def can_fork(command, cwd, env):
-    """Not where the test has files of its own for Python or the loader to find at start-up."""
-    folders = env.get("LD_LIBRARY_PATH", "").split(":")
+    """Not where the test has files of its own for the loader or Python to find at start-up."""
+
+    def folders(variable):
+        return [Path(cwd, one) for one in env.get(variable, "").split(os.pathsep) if one]
+
     return (
         sys.platform == "linux"
         and command[:3] in PROGRAMS
-        and "PYTHONPATH" not in env
-        and not any(Path(cwd, folder).is_relative_to(cwd) for folder in folders)
+        and not any(folder.is_relative_to(cwd) for folder in folders("LD_LIBRARY_PATH"))
+        and not any((folder / "sitecustomize.py").exists() for folder in folders("PYTHONPATH"))
     )
 
 
@@ -41,8 +44,10 @@ class WarmPythons:
 
     def run(self, command, cwd, env, timeout):
         """As `subprocess.run`, with the output captured as text."""
-        key = next(self._turns), *sorted(v for v in env.items() if v[0].startswith(READ_AT_START))
-        server = self._servers.pop(key, None) or ForkServer(env)
+        first_env = env | {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}  # A fork adds its own.
+        read = frozenset(one for one in first_env.items() if one[0].startswith(READ_AT_START))
+        key = next(self._turns), read
+        server = self._servers.pop(key, None) or ForkServer(first_env)
         try:
             result = server.run(command, cwd, env, timeout)
         except BaseException:

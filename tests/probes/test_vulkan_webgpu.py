@@ -190,7 +190,8 @@ def test_webgpu_puts_the_discrete_gpu_first(project):
 
 def test_webgpu_without_an_adapter_or_without_wgpu_is_absent(project):
     need_linux()
-    assert project.detect("webgpu")["detail"] == "wgpu has no adapter"
+    real_wgpu = {"PYTHONPATH": ""}
+    assert project.detect("webgpu", **real_wgpu)["detail"] == "wgpu has no adapter"
     project.write("site/sitecustomize.py", "import sys\nsys.modules['wgpu'] = None")
     runtime = project.detect("webgpu", PYTHONPATH=str(project.path / "site"))
     assert runtime["state"] == "absent"
