@@ -8,7 +8,6 @@ from drivers import need_linux
 # It changes the calls that the probes make, and nothing in the probes.
 SITE = """
 import builtins, errno, os
-import pathlib  # First, or on Python 3.10 it would bind the wrappers below as methods.
 
 def moved(path):
     if isinstance(path, str) and path.startswith(("/sys/bus/pci", "/sys/class/drm", "/dev/dri", "/dev/vfio", "/dev/accel")):

@@ -13,8 +13,6 @@ def test_option_beats_variable_beats_ini(project):
 
 @pytest.mark.parametrize("table", ["tool.pytest.ini_options", "tool.pytest"])
 def test_toml_values(project, table):
-    if table == "tool.pytest" and pytest.version_tuple < (9,):
-        pytest.skip("this table is new in pytest 9")
     settings = ['hwgate_targets = ["cpu", "cuda"]', "hwgate_timeout = 10", "hwgate_deselect = true"]
     project.write("pyproject.toml", "\n".join([f"[{table}]", *settings]))
     project.suite("def test_x(target): pass")

@@ -73,7 +73,6 @@ def test_new_teardown_error_differs(project):
     assert "passed -> passed, with an error in teardown" in run.text
 
 
-@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests are new in pytest 9")
 def test_subtests_that_now_skip_differ(project):
     project.suite("""
         import os

@@ -95,7 +95,6 @@ def test_module_that_one_job_read_is_judged_by_its_tests(project):
     assert nowhere(project, "a", "b") == {"test_left", "test_empty.py"}
 
 
-@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests are new in pytest 9")
 def test_subtest_whose_requirement_is_met_nowhere_is_listed(project):
     project.suite("""
         import unittest
@@ -120,7 +119,6 @@ def test_subtest_whose_requirement_is_met_nowhere_is_listed(project):
     assert "ran only in part on gpu: needs ROCm" in project.hwgate("merge", "gpu.json").text
 
 
-@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests are new in pytest 9")
 def test_subtest_needs_one_machine_that_meets_all_of_its_calls(project):
     project.suite("""
         def test_x(subtests):

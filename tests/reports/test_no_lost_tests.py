@@ -65,13 +65,12 @@ SORTS = {
         "@pytest.mark.parametrize_targets('cpu', 'cuda')\ndef {name}(log, target): log()",
         ["[cpu]", "[cuda]"],
     ),
-}
-if pytest.version_tuple >= (9,):
-    SORTS["subtests"] = (
+    "subtests": (
         "def {name}(log, subtests):\n    for n, gate in enumerate(['cpu', {gate!r}]):\n"
         "        with subtests.test(): hw.require(gate); log(f' {{n}}')",
         [" 0", " 1"],
-    )
+    ),
+}
 BRANCH = "def {name}(log): log(' yes' if hw.meets({gate!r}) else ' no'); assert {passes}"
 HEADS = (
     *[""] * 4,

@@ -217,7 +217,7 @@ def test_gate_on_fixtures_of_any_name_and_sort(project):
         async def test_async(stream): assert stream == 1
     """)
     project.enable("anyio")
-    skipped = ["test_named", *["test_above"] * (pytest.version_tuple >= (8, 4)), "test_async"]
+    skipped = ["test_named", "test_above", "test_async"]
     assert project.run().named("skipped") == skipped
     project.cuda(T4)
     assert len(project.run().named("passed")) == 3

@@ -257,7 +257,6 @@ def test_a_projects_own_target_is_left_alone(project, file, text, mark, name):
     assert project.run("-p", "mine").outcomes == {name: "passed"}
 
 
-@pytest.mark.skipif(pytest.version_tuple < (9,), reason="pytest 8 hides what an override requests")
 def test_a_project_can_wrap_the_fixture(project):
     project.suite("""
         @pytest.fixture

@@ -103,7 +103,6 @@ def test_pass_that_needed_a_rerun_is_a_doubt(project, plugin, args):
     assert outcomes(project, "t4.json") == {"test_x": "passed"}
 
 
-@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests are new in pytest 9")
 def test_subtest_that_did_not_pass_is_a_doubt(project):
     project.suite("""
         import unittest

@@ -384,26 +384,23 @@ OTHER_FAILURES = [
     "@pytest.mark.parametrize('dtype', DTYPES)\ndef test_it(dtype): assert dtype != ['fp8']",
     "RAN = []\n@pytest.mark.dependency\ndef test_needed(): RAN.append(1)\n"
     "def test_it():\n    if not RAN: pytest.skip()\n    assert not hw.meets({new})",
+    "def test_it(subtests):\n    with subtests.test(): hw.require({new}); assert False",
+    "def test_it(subtests):\n    with subtests.test(): assert not hw.meets({new})",
+    "@hw.gate({new})\ndef launch(): assert False\n"
+    "def test_it(subtests):\n    with subtests.test(): launch()",
+    f"def test_it(subtests):\n    with subtests.test():\n"
+    f"        if not {ON_H100}: pytest.skip()\n        assert False",
+    "@pytest.fixture(scope='module')\ndef card(): hw.require({new})\n"
+    "@pytest.mark.parametrize('n', [0, 1])\ndef test_it(request, subtests, n):\n"
+    "    with subtests.test(): request.getfixturevalue('card'); assert False",
+    "class TestIt(unittest.TestCase):\n    def test_it(self):\n"
+    "        with self.subTest(): hw.require({new}); assert False",
 ]
 # These choose a GPU by themselves, so the CPU's pass says nothing of them.
 FAILURES_ON_ANY_GPU = [
     f"{mark}\ndef test_it(): assert not os.environ['STANDIN_GPUS']"
     for mark in ("", "@pytest.mark.requires_hw('~tpu')", "@hw.gate('cpu | accelerator')")
 ]
-if pytest.version_tuple >= (9,):
-    OTHER_FAILURES += [
-        "def test_it(subtests):\n    with subtests.test(): hw.require({new}); assert False",
-        "def test_it(subtests):\n    with subtests.test(): assert not hw.meets({new})",
-        "@hw.gate({new})\ndef launch(): assert False\n"
-        "def test_it(subtests):\n    with subtests.test(): launch()",
-        f"def test_it(subtests):\n    with subtests.test():\n"
-        f"        if not {ON_H100}: pytest.skip()\n        assert False",
-        "@pytest.fixture(scope='module')\ndef card(): hw.require({new})\n"
-        "@pytest.mark.parametrize('n', [0, 1])\ndef test_it(request, subtests, n):\n"
-        "    with subtests.test(): request.getfixturevalue('card'); assert False",
-        "class TestIt(unittest.TestCase):\n    def test_it(self):\n"
-        "        with self.subTest(): hw.require({new}); assert False",
-    ]
 
 
 class Scenario(NamedTuple):

@@ -320,7 +320,6 @@ def test_unlike_workers_are_one_job(project):
     assert re.search("^cuda +1/1 +0$", text, re.M)
 
 
-@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests are new in pytest 9")
 def test_test_whose_subtests_all_skip_has_not_run(project):
     project.suite("""
         @pytest.mark.parametrize("kinds", ["rocm cuda", "cpu cuda"])
