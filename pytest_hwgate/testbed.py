@@ -169,6 +169,7 @@ class Testbed:
 
     def default_device(self) -> str:
         device, evidence = self.run_device or RunDevice(), self.evidence()
+        self.detection.start(device.candidates(self.machine))
         spec = device.spec_on(self.machine)
         return framework_name_of(spec, device.find(evidence), self.machine.build.name)
 

@@ -19,9 +19,22 @@ class RunDevice(NamedTuple):
 
     named: TargetSpec | None = None  # None for `auto`.
 
+    def candidates(self, machine: Machine) -> list[str]:
+        """The kinds that it may be of, in the order in which the framework would try them."""
+        if self.named:
+            return [self.named.kind]
+        if (order := machine.build.default_kinds()) is not None:
+            return list(order)
+        # PyTorch prefers an extension's device to its own.
+        ranked = sorted(machine.kinds.values(), key=lambda kind: not kind.is_rare)
+        return [
+            *(one.name for one in ranked if one.accelerator and machine.build.drives(one)),
+            HOST,
+        ]
+
     def spec_on(self, machine: Machine) -> TargetSpec:
         """The run is on one backend, so a kind stands for the first of its own that is built in."""
-        spec = self.named or TargetSpec(_automatic_kind(machine))
+        spec = self.named or TargetSpec(_first_with_a_device(self.candidates(machine), machine))
         if spec.backend:
             return spec
         backends = (one.name for one in machine.kinds.backends.values() if one.kind == spec.kind)
@@ -49,15 +62,9 @@ def judge_without_a_case(requirement: Requirement, evidence: Evidence) -> Verdic
     return evidence.run_device(requirement, evidence)
 
 
-def _automatic_kind(machine: Machine) -> str:
-    """What the framework would pick. A broken accelerator is picked, so that the run stops."""
-    build, kinds = machine.build, machine.kinds
-    order = build.default_kinds()
-    if order is None:
-        # PyTorch prefers an extension's device to its own.
-        ranked = sorted(kinds.values(), key=lambda kind: not kind.is_rare)
-        order = [*(kind.name for kind in ranked if kind.accelerator and build.drives(kind)), HOST]
-    for kind in order:
+def _first_with_a_device(kinds: list[str], machine: Machine) -> str:
+    """A broken accelerator is picked too, so that the run stops."""
+    for kind in kinds:
         runtime = machine.runtime_even_if_unlisted(kind)
         if runtime.state == "broken" or (runtime.devices and runtime.devices[0].type != "virtual"):
             break

@@ -258,3 +258,42 @@ def test_kind_stands_for_its_first_backend(tiny):
     gates = ["backend('CL')", "backend('opencl')", "backend('pocl')", "~backend('CL')"]
     assert tiny.gate(*gates, DEV="opencl:pocl")[0] == ["passed"] * 3 + ["skipped"]
     assert default_device(tiny, "--hw-as=t4", DEV="cuda") == "NV"
+
+
+@pytest.mark.parametrize("args", [(), ("--hw-device=auto",), ("--hw-device=auto", "-qq")])
+def test_auto_asks_its_candidates_side_by_side(project, args):
+    project.write(
+        "probes.py",
+        """
+        import os, time
+        def first():
+            while not os.path.exists("second-began"): time.sleep(0.01)
+            return []
+        def second():
+            open("second-began", "w").close()
+            return [{"type": "gpu"}]
+        """,
+    )
+    project.write(
+        "conftest.py",
+        """
+        def pytest_hwgate_register(registry):
+            for name in ("first", "second"):
+                registry.add_kind(name, f"probes.py:{name}", accelerator=True)
+        """,
+    )
+    assert default_device(project, "--hw-timeout=10", *args) == "second"
+
+
+def test_auto_reports_a_build_check_that_raises(project):
+    project.write(
+        "conftest.py",
+        """
+        def pytest_hwgate_register(registry):
+            backends = {"llvm": "cpu", "nvptx": "cuda"}
+            registry.add_framework("compiler", backends, built_with=lambda backend: 1 / 0)
+        """,
+    )
+    project.suite("def test_x(): pass")
+    run = project.run("--hw-framework=compiler", "--hw-device=auto")
+    run.refused("ZeroDivisionError", code=pytest.ExitCode.TESTS_FAILED)

@@ -25,7 +25,7 @@ class Guard:
             self._checks = checks_of(given, testbed.vocabulary, testbed.machine)
         if testbed.run_device:
             given = settings.given["device"]
-            kinds = [spec.kind for spec in [testbed.run_device.named] if spec]
+            kinds = testbed.run_device.candidates(testbed.machine)
             find = testbed.run_device.find
             self._checks.append(Check(given.source, given.text, find, kinds, True))
 
@@ -34,12 +34,16 @@ class Guard:
             return []
         name = self._checks[-1].text
         if not is_distributed(self._config):  # Otherwise each worker finds its own.
+            self._start_probes()
             name = self._testbed.describe_run_device()[1] or name
         return [f"hwgate: the run's device is {plain(name)}"]
 
     def pytest_collection(self) -> None:
         if not is_distributed(self._config):
-            self._testbed.detection.start({kind for check in self._checks for kind in check.kinds})
+            self._start_probes()
+
+    def _start_probes(self) -> None:
+        self._testbed.detection.start({kind for check in self._checks for kind in check.kinds})
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
