@@ -49,6 +49,7 @@ class Coverage:
         self.ran = frozenset({"would_run"}) if planned else BODY_RAN
         self.jobs: list[Job] = []
         self._tests: dict[str, Test] = {}
+        self._latest_ids: list[str] = []
         for record in records:
             self._add(record)
             del record  # Or two whole records would be in memory while the next is read.
@@ -67,10 +68,12 @@ class Coverage:
         return [row for row in self.rows if row.status in statuses]
 
     def _add(self, record: Record) -> None:
+        # One string serves every job. Most list the same tests, and comparing beats looking up.
+        if [test.id for test in record.tests] != self._latest_ids:
+            self._latest_ids = [self._tests.setdefault(test.id, test).id for test in record.tests]
         results: dict[str, Result] = {}
-        for test in record.tests:
-            nodeid = self._tests.setdefault(test.id, test).id  # One string serves every job.
-            if nodeid not in results or results[nodeid].outcome not in self.ran:
+        for nodeid, test in zip(self._latest_ids, record.tests, strict=True):
+            if results.setdefault(nodeid, test.result).outcome not in self.ran:
                 results[nodeid] = test.result
         met: dict[str, frozenset[str]] = {}
         for question, _, file, _ in record.shared:
