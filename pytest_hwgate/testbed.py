@@ -57,7 +57,8 @@ class Testbed:
         self.run_device = settings.read(
             "device", lambda text: self._run_device(text, lenient), None
         )
-        self._on_the_runs_device = self.run_device.judge if self.run_device else None
+        self._on_the_runs_device = self._judge_on_the_device if self.run_device else None
+        self._start_candidates_once = cache(self._start_candidates)
         self.detection = Detection(self.detector, lambda: self.machine)
         found = ProbedOnUse(self.kinds, self.detection.runtime)
         build = AnyBuild(self._with_checked_kinds(framework)) if framework else Build()
@@ -167,16 +168,26 @@ class Testbed:
             self.detection.start(kinds)
         return _unless_fault(judge_without_a_case(requirement, evidence), evidence)
 
+    def find_run_device(self, evidence: Evidence) -> Verdict:
+        """Where the run has no device of its own, the one that `auto` would pick."""
+        return self._judge_on_the_device(NO_REQUIREMENT, evidence)
+
+    def _judge_on_the_device(self, requirement: Requirement, evidence: Evidence) -> Verdict:
+        self._start_candidates_once()
+        return (self.run_device or RunDevice()).judge(requirement, evidence)
+
+    def _start_candidates(self) -> None:
+        self.detection.start((self.run_device or RunDevice()).candidates(self.machine))
+
     def default_device(self) -> str:
-        device, evidence = self.run_device or RunDevice(), self.evidence()
-        self.detection.start(device.candidates(self.machine))
-        spec = device.spec_on(self.machine)
-        return framework_name_of(spec, device.find(evidence), self.machine.build.name)
+        found = self.find_run_device(self.evidence())
+        spec = (self.run_device or RunDevice()).spec_on(self.machine)
+        return framework_name_of(spec, found, self.machine.build.name)
 
     def describe_run_device(self) -> tuple[str, str]:
         """Its backend and type, which two runs must share, and its name. Empty if there is none."""
         with contextlib.suppress(GateError):
-            if self.run_device and (found := self.run_device.find(self.evidence()).target):
+            if self.run_device and (found := self.find_run_device(self.evidence()).target):
                 name = f"{found} {found.describe()}"
                 own = found.backend_name
                 return f"{own or found.kind} {found.type}", f"{own} on {name}" if own else name

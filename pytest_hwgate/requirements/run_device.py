@@ -8,7 +8,7 @@ from ..hardware.kind import HOST
 from ..hardware.machine import Machine
 from ..hardware.target_list import TargetSpec
 from .device_cases import judge_target
-from .logic import NO_REQUIREMENT, Requirement
+from .logic import Requirement
 from .verdict import Evidence, Verdict
 
 AUTO = "auto"
@@ -51,9 +51,6 @@ class RunDevice(NamedTuple):
         evidence = evidence._replace(machine=machine, is_whole_run=True)
         return judge_target(spec, requirement, evidence, gates_pick_device=False, is_listed=True)
 
-    def find(self, evidence: Evidence) -> Verdict:
-        return self.judge(NO_REQUIREMENT, evidence)
-
 
 def judge_without_a_case(requirement: Requirement, evidence: Evidence) -> Verdict:
     """On the run's device if there is one, and else on the machine. In a case, on its device."""
@@ -72,7 +69,7 @@ def _first_with_a_device(kinds: list[str], machine: Machine) -> str:
 
 
 def framework_name_of(spec: TargetSpec, verdict: Verdict, framework: str | None) -> str:
-    """What the framework calls the device that `RunDevice.find` found."""
+    """What the framework calls the run's device, which the verdict holds."""
     if verdict.target is None:
         raise GateError(f"there is no default device: it {verdict.reason()}")
     target = verdict.target

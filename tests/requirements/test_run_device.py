@@ -260,7 +260,9 @@ def test_kind_stands_for_its_first_backend(tiny):
     assert default_device(tiny, "--hw-as=t4", DEV="cuda") == "NV"
 
 
-@pytest.mark.parametrize("args", [(), ("--hw-device=auto",), ("--hw-device=auto", "-qq")])
+@pytest.mark.parametrize(
+    "args", ["", "--hw-device=auto", "--hw-device=auto -qq", "--hw-device=auto -n1"]
+)
 def test_auto_asks_its_candidates_side_by_side(project, args):
     project.write(
         "probes.py",
@@ -282,7 +284,8 @@ def test_auto_asks_its_candidates_side_by_side(project, args):
                 registry.add_kind(name, f"probes.py:{name}", accelerator=True)
         """,
     )
-    assert default_device(project, "--hw-timeout=10", *args) == "second"
+    project.suite("def test_x(): assert hw.default_device() == 'second'")
+    assert project.run("--hw-timeout=10", *args.split()).code == 0
 
 
 def test_auto_reports_a_build_check_that_raises(project):

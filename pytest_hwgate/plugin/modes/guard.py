@@ -26,7 +26,7 @@ class Guard:
         if testbed.run_device:
             given = settings.given["device"]
             kinds = testbed.run_device.candidates(testbed.machine)
-            find = testbed.run_device.find
+            find = testbed.find_run_device
             self._checks.append(Check(given.source, given.text, find, kinds, True))
 
     def pytest_report_header(self) -> list[str]:
@@ -34,16 +34,12 @@ class Guard:
             return []
         name = self._checks[-1].text
         if not is_distributed(self._config):  # Otherwise each worker finds its own.
-            self._start_probes()
             name = self._testbed.describe_run_device()[1] or name
         return [f"hwgate: the run's device is {plain(name)}"]
 
     def pytest_collection(self) -> None:
         if not is_distributed(self._config):
-            self._start_probes()
-
-    def _start_probes(self) -> None:
-        self._testbed.detection.start({kind for check in self._checks for kind in check.kinds})
+            self._testbed.detection.start({kind for check in self._checks for kind in check.kinds})
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
