@@ -5,7 +5,9 @@ import os
 
 def usable_cores() -> int:
     """The cores that this process may run on, capped by a container's quota, rounded up."""
-    counts = [os.process_cpu_count() or 1]
+    # Not os.process_cpu_count(), which gives whatever PYTHON_CPU_COUNT says.
+    affinity = getattr(os, "sched_getaffinity", None)
+    counts = [len(affinity(0)) if affinity else os.cpu_count() or 1]
     for group in _groups("cpu"):
         match _words(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
             case [quota, period] if quota.isdecimal():

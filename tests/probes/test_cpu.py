@@ -75,6 +75,7 @@ def test_this_machine(project):
     assert 0 < cpu["total_memory"] <= os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     assert 0 < cpu["compute_units"] <= len(os.sched_getaffinity(0))
     assert project.gate("cpu(free_memory='1MB')", "cpu(memory='900TB')")[0] == ["passed", "skipped"]
+    assert project.detect("cpu", PYTHON_CPU_COUNT="1")["devices"] == [cpu]
 
 
 @pytest.mark.real_software
