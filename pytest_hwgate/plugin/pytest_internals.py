@@ -46,7 +46,7 @@ def junit_writer(config: pytest.Config) -> Any:
 
 def ini_as_written(config: pytest.Config) -> dict[str, object]:
     """Every key of the ini file and of -o, known or not, with its value before any conversion."""
-    return {key: entry.value for key, entry in config._inicfg.items()}
+    return {key: entry.value for key, entry in getattr(config, "_inicfg", {}).items()}
 
 
 @contextlib.contextmanager
