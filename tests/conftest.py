@@ -192,10 +192,9 @@ class Project:
 
     def execute(self, *command, **env):
         command = [str(part) for part in command]
-        options = {"cwd": self.path, "env": self.env | env, "timeout": 120}
-        if not self.needs_a_new_process and warm_python.can_fork(
-            command, self.path, self.env | env
-        ):
+        env = self.env | env
+        options = {"cwd": self.path, "env": env, "timeout": 120}
+        if not self.needs_a_new_process and warm_python.can_fork(command, self.path, env):
             return Run(self.warm_pythons.run(command, **options))
         return Run(
             subprocess.run(command, capture_output=True, text=True, errors="replace", **options)

@@ -52,7 +52,8 @@ def load_function(reference: str) -> Any:
     return getattr(module, function)
 
 
-def _answers(request: dict[str, Any]) -> Iterator[str]:
+def answers(probe: str, args: list[Any]) -> Iterator[str]:
+    """Each of the probe's answers, as JSON. The last one counts."""
     from pytest_hwgate.probes import Clue, Incomplete, Unavailable
 
     def encode(value: object) -> str:
@@ -64,7 +65,7 @@ def _answers(request: dict[str, Any]) -> Iterator[str]:
         return json.dumps({"value": value, **lost}, default=sorted)
 
     try:
-        result = load_function(request["probe"])(*request["args"])
+        result = load_function(probe)(*args)
         # A generator gives what it knows before it tries something that may crash or hang.
         for value in result if isinstance(result, GeneratorType) else [result]:
             yield encode(value)
@@ -88,7 +89,7 @@ def main() -> None:
     # pytest puts test folders first, where one named `random` would shadow the standard library.
     own = [folder for folder in sys.path if folder != os.path.dirname(os.path.realpath(__file__))]
     sys.path[:] = dict.fromkeys(own + request["path"])
-    for answer in _answers(request):
+    for answer in answers(request["probe"], request["args"]):
         channel.write(answer.encode() + b"\n")
         channel.flush()
     os._exit(0)  # Drivers can crash or hang in their exit handlers.

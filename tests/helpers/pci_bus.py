@@ -87,14 +87,9 @@ class PciBus:
 def probe(project, kind, **env):
     """The probe's own answer, with masks and identities, which no report shows."""
     code = f"""
-import json, types
-from pytest_hwgate.probes import {kind}, Unavailable
-try:
-    devices = {kind}.probe()
-    if isinstance(devices, types.GeneratorType):  # Its last word is the one that counts.
-        *_, devices = devices
-    print(json.dumps(dict(state="available", devices=devices)))
-except Unavailable as outcome:
-    print(json.dumps(dict(state=outcome.state, detail=str(outcome))))
+from pytest_hwgate.probes.child import answers
+print([*answers("pytest_hwgate.probes.{kind}:probe", [])][-1])
 """
-    return json.loads(project.python("-c", code, **env).stdout)
+    answer = json.loads(project.python("-c", code, **env).stdout)
+    assert not answer.get("detail", "").startswith("its probe raised"), answer
+    return {"state": "available", "devices": answer["value"]} if "value" in answer else answer
