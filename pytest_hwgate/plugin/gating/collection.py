@@ -18,7 +18,8 @@ from .report_labels import reason_of, saved_reason
 if TYPE_CHECKING:
     from .needs import Needs
 
-_IMPLIED: pytest.StashKey[tuple[pytest.MarkDecorator, ...]] = pytest.StashKey()
+# The needs whose implied marks the test has.
+_FOLLOWED: pytest.StashKey[Needs | None] = pytest.StashKey()
 _RESULTS_OF_A_CHECK = (int, str, tuple, type(None))
 
 
@@ -136,15 +137,16 @@ class Collection:
 
     def _follow(self, item: pytest.Item) -> Needs | None:
         """Brings the test's implied marks up to date, and starts its probes."""
-        needs = self._gates.needs_of(item)
-        implied, before = needs.implied_marks if needs else (), item.stash.get(_IMPLIED, ())
-        if implied is not before:
-            if before:
-                stale = {id(decorator.mark) for decorator in before}
-                item.own_markers[:] = [mark for mark in item.own_markers if id(mark) not in stale]
-            for decorator in implied:
-                item.add_marker(decorator)
-            item.stash[_IMPLIED] = implied
+        needs, stash = self._gates.needs_of(item), item.stash
+        before = stash[_FOLLOWED] if _FOLLOWED in stash else None  # noqa: SIM401 (get raises within)
+        if needs is before:
+            return needs
+        stash[_FOLLOWED] = needs
+        if before:
+            stale = {id(decorator.mark) for decorator in before.implied_marks}
+            item.own_markers[:] = [mark for mark in item.own_markers if id(mark) not in stale]
+        for decorator in needs.implied_marks if needs else ():
+            item.add_marker(decorator)
         if needs and needs not in self._kinds_of:
             self._kinds_of[needs] = needs.kinds_to_probe(self._testbed())
             self._start(self._kinds_of[needs])

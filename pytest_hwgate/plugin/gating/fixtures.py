@@ -1,5 +1,7 @@
 """The `target`, `session_target` and `hardware` fixtures."""
 
+from __future__ import annotations  # Or else pytest unparses these at every start.
+
 from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 

@@ -38,11 +38,13 @@ class NeedsReader:
         self._cases: dict[object, tuple[list[DeviceCase], object]] = {}
 
     def needs_of(self, item: pytest.Item, marks: list[pytest.Mark]) -> Needs | None:
-        read, needs = item.stash.get(_LAST_READ, (None, None))
-        # By identity, since marks with count=1 and count=True are equal.
-        if read is None or len(read) != len(marks) or not all(map(is_, read, marks, strict=True)):
-            needs = self._read(item, marks)
-            item.stash[_LAST_READ] = marks, needs
+        if _LAST_READ in item.stash:
+            read, needs = item.stash[_LAST_READ]
+            # By identity, since marks with count=1 and count=True are equal.
+            if len(read) == len(marks) and all(map(is_, read, marks, strict=True)):
+                return needs
+        needs = self._read(item, marks)
+        item.stash[_LAST_READ] = marks, needs
         return needs
 
     def cases_of(self, definition: pytest.Item, fixture: str) -> list[DeviceCase]:
@@ -136,9 +138,10 @@ def _sort_out_target_marks(
 
 def _key(mark: pytest.Mark, applies: Applies) -> object:
     """A key that is equal for marks that mean the same. It holds the types, since 1 == True."""
-    keywords = {**mark.kwargs, "when": None} if "when" in mark.kwargs else mark.kwargs
-    values = (*mark.args, *keywords.values())
-    key = mark.name, tuple(keywords), values, tuple(map(type, values)), applies
+    values = mark.args
+    if mark.kwargs:
+        values += tuple(value for name, value in mark.kwargs.items() if name != "when")
+    key = mark.name, applies, (*mark.kwargs,), values, *map(type, values)
     try:
         hash(key)
     except TypeError:  # An argument is a list or a dict.

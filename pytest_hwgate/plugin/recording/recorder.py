@@ -129,7 +129,8 @@ class Recorder:
             self._file.update(self._running)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        nodeid, worker = self._recorded_ids.get(report.nodeid, report.nodeid), worker_of(report)
+        reported, worker = report.nodeid, worker_of(report)
+        nodeid = self._recorded_ids.get(reported, reported)
         # Under --dist each a test runs on every worker, and each run gets an entry.
         is_repeat = worker and self._first_worker.setdefault(nodeid, worker) != worker
         key = (nodeid, worker) if is_repeat else nodeid
