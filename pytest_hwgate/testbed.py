@@ -57,6 +57,7 @@ class Testbed:
         self.run_device = settings.read(
             "device", lambda text: self._run_device(text, lenient), None
         )
+        self._device_or_auto = self.run_device or RunDevice()
         self._on_the_runs_device = self._judge_on_the_device if self.run_device else None
         self._start_candidates_once = cache(self._start_candidates)
         self.detection = Detection(self.detector, lambda: self.machine)
@@ -174,14 +175,14 @@ class Testbed:
 
     def _judge_on_the_device(self, requirement: Requirement, evidence: Evidence) -> Verdict:
         self._start_candidates_once()
-        return (self.run_device or RunDevice()).judge(requirement, evidence)
+        return self._device_or_auto.judge(requirement, evidence)
 
     def _start_candidates(self) -> None:
-        self.detection.start((self.run_device or RunDevice()).candidates(self.machine))
+        self.detection.start(self._device_or_auto.candidates(self.machine))
 
     def default_device(self) -> str:
         found = self.find_run_device(self.evidence())
-        spec = (self.run_device or RunDevice()).spec_on(self.machine)
+        spec = self._device_or_auto.spec_on(self.machine)
         return framework_name_of(spec, found, self.machine.build.name)
 
     def describe_run_device(self) -> tuple[str, str]:
